@@ -1,0 +1,48 @@
+// Usage: npm run bench [-- group or words from a row's title]
+import { execFileSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
+
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+const filter = process.argv.slice(2).join(' ');
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const micros = (ns) => `${(ns / 1000).toFixed(2)} µs`;
+
+const measure = (group, name, inFlight) =>
+  Number(execFileSync(process.execPath, [here('measure.js'), group, name, inFlight], { encoding: 'utf8' }));
+
+/** The cases take turns, so that a busy spell on the machine hits them all. */
+function addedCosts(group, { bare, ours, peers = [], inFlight = 100 }) {
+  const names = [bare, ours, ...peers];
+  const rounds = Array.from({ length: ROUNDS }, () => names.map((name) => measure(group, name, inFlight)));
+  const [bareNs, ...others] = names.map((_, column) => median(rounds.map((round) => round[column])));
+  return others.map((ns) => ns - bareNs);
+}
+
+console.log(
+  `Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. CPU added to each call, median of ${ROUNDS}.\n`,
+);
+console.log(
+  '| Case | In flight | secondwind | Fastest peer | Its cost | Ratio | Target |\n|---|---|---|---|---|---|---|',
+);
+for (const file of readdirSync(here('cases'))) {
+  const group = file.replace('.js', '');
+  const { rows } = await import(`./cases/${file}`);
+  for (const row of rows.filter(({ title }) => group === filter || title.includes(filter))) {
+    const [oursNs, ...peerNs] = addedCosts(group, row);
+    const fastestNs = Math.min(...peerNs);
+    const ratio = oursNs / fastestNs;
+    const target = row.target ?? 0.5;
+    const against = row.peers
+      ? [
+          row.peers[peerNs.indexOf(fastestNs)],
+          micros(fastestNs),
+          `${ratio.toFixed(2)}×`,
+          `${target}×${ratio > target ? ' missed' : ''}`,
+        ]
+      : ['', '', '', ''];
+    console.log(`| ${[row.title, row.inFlight ?? 100, micros(oursNs), ...against].join(' | ')} |`);
+  }
+}

@@ -1,0 +1,34 @@
+// Runs one case in this process and prints its CPU time per call, in nanoseconds.
+const [group, name, inFlightText] = process.argv.slice(2);
+const inFlight = Number(inFlightText);
+const { cases } = await import(`./cases/${group}.js`);
+const call = await cases[name]({ inFlight });
+
+const WARM_UP_MS = 300;
+const MEASURE_MS = 600;
+
+/** Keeps `inFlight` calls going until `total` are done, then lets timers and finalizers run, as a server would. */
+async function batch(total) {
+  const each = Math.ceil(total / inFlight);
+  await Promise.all(
+    Array.from({ length: inFlight }, async () => {
+      for (let done = 0; done < each; done++) await call();
+    }),
+  );
+  await new Promise(setImmediate);
+  return each * inFlight;
+}
+
+async function runFor(ms) {
+  const startedAt = performance.now();
+  const before = process.cpuUsage();
+  let calls = 0;
+  while (performance.now() - startedAt < ms) calls += await batch(call.batchSize ?? 2000);
+  const { user, system } = process.cpuUsage(before);
+  return ((user + system) * 1000) / calls;
+}
+
+await runFor(WARM_UP_MS);
+console.log(await runFor(MEASURE_MS));
+await call.close?.();
+process.exit(0);

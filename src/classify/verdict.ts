@@ -1,0 +1,47 @@
+/** A failure, judged on two separate questions: could it succeed later, and could it have been applied. */
+export interface Classification {
+  /**
+   * `transient` and `unknown` failures are retried. `permanent` and `aborted` ones are not.
+   * `already-retried` is transient, but another layer has given up on it.
+   */
+  readonly kind: 'transient' | 'unknown' | 'already-retried' | 'permanent' | 'aborted';
+  /** False only where the failure proves that the operation had no effect. */
+  readonly mayHaveApplied: boolean;
+  /** The dependency is up, and asks for fewer calls. */
+  readonly throttled?: boolean;
+  /** The wait that the server asked for. */
+  readonly retryAfterMs?: number;
+  /** The HTTP status, if there is one. */
+  readonly status?: number;
+}
+
+/** What an HTTP client knows of the request, and the failure alone does not say. */
+export interface RequestFacts {
+  readonly notAppliedStatuses?: readonly number[];
+  /** Whether a redirect came before the failure. `undefined` means that one may have. */
+  redirected?: boolean;
+  /** The request carries an idempotency key. */
+  readonly isKeyed?: boolean;
+  /** An earlier attempt of the call may have been applied. */
+  readonly mayHaveApplied?: boolean;
+}
+
+/** Anything thrown. Classification reads fields by name and imports no driver. */
+// biome-ignore lint/suspicious/noExplicitAny: the fields of other libraries' errors have no common type
+export type Fields = Record<PropertyKey, any>;
+
+export const NOT_APPLIED: Classification = { kind: 'transient', mayHaveApplied: false };
+export const MAYBE_APPLIED: Classification = { kind: 'transient', mayHaveApplied: true };
+export const PERMANENT: Classification = { kind: 'permanent', mayHaveApplied: true };
+export const ABORTED: Classification = { kind: 'aborted', mayHaveApplied: true };
+
+export const UNKNOWN: Classification = { kind: 'unknown', mayHaveApplied: true };
+
+/** Our own errors keep their verdict under this key, where any copy of the library finds it. */
+export const OWN_VERDICT: unique symbol = /* @__PURE__ */ Symbol.for('secondwind.verdict');
+
+/** A family's patterns, tried in this order. */
+export type Table = readonly [permanent: RegExp, maybeApplied: RegExp, notApplied?: RegExp];
+
+export const lookUp = (table: Table, text: unknown): Classification | undefined =>
+  [PERMANENT, MAYBE_APPLIED, NOT_APPLIED].find((_, column) => typeof text === 'string' && table[column]?.test(text));

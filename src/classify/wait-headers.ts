@@ -1,0 +1,51 @@
+import { wallTime } from '../control/system.js';
+import type { Fields } from './verdict.js';
+
+/** Gives a header's value, trimmed and in lower case, or '' if it is absent. */
+export type HeaderReader = (name: string) => string;
+
+/** Reads a `Headers`, gRPC metadata or a plain object. */
+export const headerReader =
+  (headers: Fields): HeaderReader =>
+  (name) => {
+    const value =
+      headers.get?.(name) ?? headers[Object.keys(headers).find((key) => key.toLowerCase() === name) ?? name];
+    return `${value ?? ''}`.trim().toLowerCase();
+  };
+
+/** NaN for junk. A header that was sent twice arrives as "5, 5". */
+const numberIn = (text: string): number => Number(/^[\d.]+(?=,|$)/.exec(text)?.[0]);
+
+/** NaN for junk. Left to itself, `Date.parse` takes "-1" for a date, "50" for 1950, and asctime for local time. */
+const dateIn = (text: string): number =>
+  Date.parse(/:\d\d:/.test(text) ? text.replace(/-([0-7]\d )/, '-20$1').replace(/ \d+$/, '$& gmt') : '');
+
+export const isQuotaSpent = (header: HeaderReader): boolean =>
+  (header('x-ratelimit-remaining') || header('ratelimit-remaining')) === '0';
+
+/** A reset this large is a time in epoch seconds, and not a wait. */
+const EPOCH_SECONDS = 1e9;
+/** Hundreds of digits would read as Infinity. */
+const LONGEST_WAIT_MS = 1e15;
+
+/** The wait that a response asks for, from the first header that holds a usable one. */
+export function serverWaitMs(header: HeaderReader, isThrottled: boolean): number | undefined {
+  // Clocks differ, so a date is measured against the server's own.
+  const now = dateIn(header('date')) || wallTime();
+  const quotaWaits = header('ratelimit')
+    .split(',', 64)
+    .map((quota) => (/\b[ra]=0/.test(quota) && Number(/\b[tw]=(\d+)/.exec(quota)?.[1])) || -1);
+  const reset = numberIn(
+    isThrottled || isQuotaSpent(header) ? header('x-ratelimit-reset') || header('ratelimit-reset') : '',
+  );
+  const wait = [
+    ...['retry-after-ms', 'x-ms-retry-after-ms', 'x-amz-retry-after', 'grpc-retry-pushback-ms']
+      .map(header)
+      .map(numberIn),
+    numberIn(header('retry-after')) * 1000,
+    dateIn(header('retry-after')) - now,
+    Math.max(...quotaWaits) * 1000,
+    reset * 1000 - (reset > EPOCH_SECONDS ? now : 0),
+  ].find((ms) => ms >= 0);
+  return wait && Math.min(wait, LONGEST_WAIT_MS);
+}

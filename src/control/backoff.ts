@@ -1,0 +1,32 @@
+import type { Random } from './system.js';
+
+/** How a wait is drawn from below its ceiling. */
+export type Jitter = 'full' | 'equal' | 'decorrelated' | 'none';
+
+export interface BackoffSettings {
+  readonly baseDelayMs: number;
+  readonly factor: number;
+  readonly maxDelayMs: number;
+  readonly jitter: Jitter;
+  readonly random: Random;
+}
+
+/** The wait before retry `index`, counted from 0. Only decorrelated jitter reads `previousMs`. */
+export function backoffMs(settings: BackoffSettings, index: number, previousMs = settings.baseDelayMs): number {
+  const { baseDelayMs, factor, maxDelayMs, jitter, random } = settings;
+  if (jitter === 'decorrelated') return Math.min(maxDelayMs, baseDelayMs + random() * (3 * previousMs - baseDelayMs));
+  // The power overflows in an endless call, and 0 × Infinity is NaN.
+  const ceiling = Math.min(maxDelayMs, baseDelayMs * factor ** index || 0);
+  return ceiling * (jitter === 'none' ? 1 : jitter === 'full' ? random() : (1 + random()) / 2);
+}
+
+const WIDEST_SPREAD_MS = 5000;
+
+/** Lifts a wait above the server's floor, and spreads the callers that were given the same one. */
+export function aboveFloor(settings: BackoffSettings, delayMs: number, floorMs: number, remainingMs: number): number {
+  const spreadMs =
+    settings.jitter === 'none' ? 0 : Math.max(Math.min(floorMs / 2, WIDEST_SPREAD_MS), settings.baseDelayMs);
+  // Jitter must not push a wait that fits past the deadline.
+  const roomMs = Math.max(0, (remainingMs - floorMs) / 2);
+  return delayMs > floorMs + spreadMs ? delayMs : floorMs + settings.random() * Math.min(spreadMs, roomMs);
+}

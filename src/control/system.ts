@@ -1,0 +1,44 @@
+// The one file where real time and randomness enter. Globals are read at each use, so fake timers work.
+
+/** A source of time. `virtualClock` from `secondwind/testing` is one. */
+export interface Clock {
+  /** Milliseconds since any fixed point. Never goes back. */
+  now(): number;
+  /** Calls `callback` once, `ms` from now, and returns a function that cancels it. */
+  setTimer(callback: () => void, ms: number): () => void;
+}
+
+/** Gives a number from 0 up to, but not including, 1. */
+export type Random = () => number;
+
+/** The time and chance that a budget or a breaker must use, so that tests can control both. */
+export interface Environment {
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
+/** `setTimeout` fires at once from 2³¹ ms. */
+const LONGEST_TIMER_MS = 2e9;
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  setTimer(callback, ms) {
+    let timer: ReturnType<typeof setTimeout>;
+    const arm = (leftMs: number): void => {
+      timer =
+        leftMs > LONGEST_TIMER_MS
+          ? setTimeout(() => arm(leftMs - LONGEST_TIMER_MS), LONGEST_TIMER_MS)
+          : setTimeout(callback, Math.ceil(leftMs));
+    };
+    arm(ms);
+    return () => clearTimeout(timer);
+  },
+};
+
+export const systemRandom: Random = () => Math.random();
+
+/** Epoch milliseconds, only for reading dates that others wrote. */
+export const wallTime = (): number => Date.now();
+
+/** A UUID. Pages served over plain HTTP lack `crypto.randomUUID`, and get as many random bits in another shape. */
+export const uuid = (): string => crypto.randomUUID?.() ?? crypto.getRandomValues(new Uint32Array(4)).join('-');

@@ -1,0 +1,61 @@
+import { classifyWith } from '../classify/classify.js';
+import { ABORTED, type Classification, MAYBE_APPLIED } from '../classify/verdict.js';
+import { anAmount, check, isObject } from '../control/check.js';
+import type { Attempt } from './attempt.js';
+import { emit } from './events.js';
+import { innerEnding } from './explain.js';
+import type { FailedAttempt } from './options.js';
+import { Step } from './step.js';
+
+const HISTORY_LENGTH = 10;
+
+export const describe = ({ error, value, ordinal }: Attempt): FailedAttempt => ({ error, value, attempt: ordinal });
+
+/** The classifier's verdict, unless a call nested in this attempt has already decided. */
+function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked: unknown): Classification {
+  if (call.abort && threw) return ABORTED;
+  const verdict = { ...classifyWith(result, call) };
+  if (isMarked) verdict.kind = MAYBE_APPLIED.kind;
+  const inner = innerEnding(result, callsBefore);
+  if (!inner || inner.reason === 'aborted') return verdict;
+  const { reason, attempts, mayHaveApplied } = inner;
+  // An inner call that was set to try once, or that could not tell what `reconcile` can, leaves the retry to us.
+  const isOurs =
+    reason === 'unsafe' ? call.settings.reconcile && !call.isIdempotent : reason === 'attempts' && attempts < 2;
+  if (!isOurs && verdict.kind !== 'permanent') verdict.kind = reason === 'permanent' ? reason : 'already-retried';
+  return { ...verdict, mayHaveApplied };
+}
+
+/** Gives a finished attempt its verdict, unless it turns out a success, and reports it to the shared state. */
+export async function judge(attempt: Attempt): Promise<void> {
+  const { call } = attempt;
+  const { settings } = call;
+  const { isFailure, shouldRetry } = settings;
+  const durationMs = settings.clock.now() - attempt.startedAt;
+  // It stands if `isFailure` throws.
+  let verdict: Classification | undefined = attempt.verdict ?? ABORTED;
+  try {
+    const isMarked =
+      isFailure && !attempt.threw && (await new Step(call).race(Infinity, () => isFailure(attempt.value)));
+    verdict = attempt.verdict ?? (isMarked || attempt.hasFailed() ? builtInVerdict(attempt, isMarked) : undefined);
+    attempt.ownVerdict = verdict;
+    if (!verdict || !shouldRetry || verdict.kind === 'aborted' || call.abort) return;
+    const advice = await new Step(call).race(Infinity, () => shouldRetry(describe(attempt)));
+    if (isObject(advice)) {
+      check('afterMs', advice.afterMs, anAmount);
+      verdict = { ...verdict, retryAfterMs: Math.max(advice.afterMs, verdict.retryAfterMs ?? 0) };
+    }
+    if (advice === false || (advice && verdict.kind !== 'already-retried')) {
+      verdict = { ...verdict, kind: advice ? 'transient' : 'permanent' };
+    }
+  } finally {
+    attempt.verdict = verdict;
+    if (verdict) {
+      const record = { ...verdict, attempt: attempt.ordinal, error: attempt.error, durationMs };
+      call.history = [...(call.history ?? []), record].slice(-HISTORY_LENGTH);
+      call.mayHaveApplied ||= verdict.mayHaveApplied;
+      emit(settings, { type: 'failure', ...record });
+    }
+    call.guard?.report(attempt);
+  }
+}

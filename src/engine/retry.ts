@@ -1,0 +1,13 @@
+import { aFunction, check, withOptions } from '../control/check.js';
+import { Call } from './call.js';
+import { runCall } from './loop.js';
+import { CALL_RULES, DEFAULTS, type Operation, type RetryOptions } from './options.js';
+
+/**
+ * Calls `operation` until it succeeds or may not be tried again. It keeps no state between calls.
+ * Wrapping a function declares it safe to repeat; pass `idempotent: false` if it is not.
+ */
+export function retry<T>(operation: Operation<T>, options?: RetryOptions<NoInfer<T>>): Promise<T> {
+  check('the operation', operation, aFunction);
+  return runCall(new Call(withOptions(DEFAULTS, options, CALL_RULES), operation)) as Promise<T>;
+}

@@ -1,0 +1,47 @@
+import { isObject } from '../control/check.js';
+
+export interface Watcher {
+  onAbort(signal: AbortSignal): void;
+}
+
+const watchersOf = new WeakMap<AbortSignal, Set<Watcher>>();
+
+/** One listener serves every call on a signal. One each would set off Node's leak warning, and be slow to remove. */
+function notify(this: AbortSignal): void {
+  for (const watcher of watchersOf.get(this) as Set<Watcher>) watcher.onAbort(this);
+}
+
+export function watch(signal: AbortSignal, watcher: Watcher): void {
+  if (signal.aborted) watcher.onAbort(signal);
+  watchersOf.set(signal, (watchersOf.get(signal) ?? new Set()).add(watcher));
+  signal.addEventListener('abort', notify);
+}
+
+export function unwatch(signal: AbortSignal, watcher: Watcher): void {
+  const watchers = watchersOf.get(signal) as Set<Watcher>;
+  watchers.delete(watcher);
+  // Node keeps a signal from `AbortSignal.any` alive for as long as it has a listener.
+  if (!watchers.size) signal.removeEventListener('abort', notify);
+}
+
+/** React Native's signals have no `reason`. */
+export const abortReason = ({
+  reason = Object.assign(new Error('aborted'), { name: 'AbortError' }),
+}: AbortSignal): unknown => reason;
+
+const keptAlive = new WeakMap<object, AbortController>();
+let unwatchWhenCollected: FinalizationRegistry<[AbortSignal, Watcher]> | undefined;
+
+/**
+ * Lets the caller abort a result that is still streaming after its call has ended.
+ * The link lasts only while the result or the attempt's signal is in use, so a long-lived signal gathers nothing.
+ */
+export function followWeakly(signal: AbortSignal, controller: AbortController, result: unknown): void {
+  if (!isObject(result) || !globalThis.FinalizationRegistry) return;
+  const weak = new WeakRef(controller);
+  const watcher: Watcher = { onAbort: ({ reason }) => weak.deref()?.abort(reason) };
+  keptAlive.set(result, controller).set(controller.signal, controller);
+  unwatchWhenCollected ??= new FinalizationRegistry((link) => unwatch(...link));
+  unwatchWhenCollected.register(controller, [signal, watcher]);
+  watch(signal, watcher);
+}

@@ -1,0 +1,60 @@
+import { aString, check, fail } from '../control/check.js';
+import { uuid } from '../control/system.js';
+import { Call } from '../engine/call.js';
+import { TimeoutError } from '../engine/errors.js';
+import type { Guard } from '../engine/guard.js';
+import { type HttpSettings, includesOrigin } from './options.js';
+
+const IDEMPOTENT_METHOD = /^(GET|HEAD|OPTIONS|TRACE|PUT|DELETE|QUERY)$/i;
+const READ_TIMEOUT_MS = 30_000;
+
+/** A request's headers, which the call may add to. */
+export interface RequestHeaders {
+  get(name: string): unknown;
+  set(name: string, value: string): unknown;
+}
+
+/** What any HTTP client's call needs: when a request is safe to repeat, and how long a read may take. */
+export class HttpCall extends Call {
+  declare readonly settings: HttpSettings;
+  declare readonly isRead: boolean;
+  /** The header that holds the idempotency key. */
+  declare readonly keyHeader: string;
+  declare readonly isKeyed: boolean;
+  declare readonly notAppliedStatuses: readonly number[] | undefined;
+  /** Whether a redirect came before a failure, or `undefined` if there is no telling. */
+  declare redirected: boolean | undefined;
+
+  /** Finds the request's key in `headers`, or adds the one that the options call for. */
+  constructor(settings: HttpSettings, guard: Guard, method: string, url: URL | undefined, headers: RequestHeaders) {
+    const { autoKey, idempotencyKey } = settings;
+    const auto = url && autoKey && includesOrigin(autoKey.origins, url.origin) ? autoKey : undefined;
+    const name = auto?.header ?? 'Idempotency-Key';
+    let key = (headers.get(name) as string | undefined) || idempotencyKey;
+    if (!key && auto && /^P(OST|ATCH)$/i.test(method)) {
+      key = (auto.generate ?? uuid)();
+      check('generate()', key, aString);
+    }
+    if (key) {
+      // A missing id arrives as one of these words. As a key, it would make the server replay another order's answer.
+      if (/^(undefined|null)$/.test(key)) fail(`${name} is "${key}"`);
+      if (key !== (idempotencyKey ?? key)) fail(`${name} differs from idempotencyKey`);
+      headers.set(name, key);
+    }
+
+    super(settings, undefined, guard);
+    this.endpoint = url?.pathname;
+    this.key = key;
+    this.keyHeader = name;
+    this.isKeyed = !!key;
+    this.isRead = /^(GET|HEAD)$/i.test(method);
+    this.isIdempotent = settings.idempotent ?? (!!key || IDEMPOTENT_METHOD.test(method));
+    this.notAppliedStatuses = settings.notAppliedStatuses;
+  }
+
+  /** A write is never cut off by default, since that would turn a slow success into an unknown outcome. */
+  override nextTimeoutMs(): number {
+    const timeouts = this.history?.filter(({ error }) => error instanceof TimeoutError).length ?? 0;
+    return this.settings.timeoutMs ?? (this.isRead ? READ_TIMEOUT_MS * 2 ** timeouts : Infinity);
+  }
+}

@@ -1,0 +1,47 @@
+import { aCount, aFunction, aString, listOf, type Rule, type Rules, withOptions } from '../control/check.js';
+import type { Settings } from '../engine/options.js';
+
+/** Names servers that honour idempotency keys. */
+export interface AutoKeyOptions {
+  /** Such as `https://api.example.com`. */
+  origins: readonly string[];
+  /** Default `Idempotency-Key`. */
+  header?: string;
+  /** Default: a UUID. */
+  generate?: () => string;
+}
+
+/** Options that every HTTP client takes. */
+export interface HttpOptions {
+  /** Adds a key to each POST and PATCH to these origins that lacks one, which makes it safe to retry. Default off. */
+  autoKey?: AutoKeyOptions;
+  /** Statuses by which the server promises that it did nothing. Default `[421, 425]`. */
+  notAppliedStatuses?: readonly number[];
+}
+
+export type HttpSettings = Settings & Readonly<HttpOptions>;
+
+export const HTTP_RULES: Rules<HttpOptions> = {
+  autoKey(value) {
+    const rules: Rules<AutoKeyOptions> = { origins: listOf(anOrigin), header: aString, generate: aFunction };
+    return (
+      !withOptions<Partial<AutoKeyOptions>>({}, value as object, rules, 'autoKey.').origins && 'an object with origins'
+    );
+  },
+  notAppliedStatuses: /* @__PURE__ */ listOf(aCount),
+};
+
+/** Parses a URL as fetch would, against the page's own. */
+export function parseUrl(url: string | URL): URL | undefined {
+  try {
+    return new URL(url, globalThis.location?.href);
+  } catch {
+    // The client reports it, or is a mock that takes it.
+  }
+}
+
+export const anOrigin: Rule = (value) =>
+  !(/^\s*https?:/i.test(value as string) && parseUrl(value as string)) && 'an HTTP URL';
+
+export const includesOrigin = (origins: readonly string[], origin: string): boolean =>
+  origins.some((listed) => listed === origin || parseUrl(listed)?.origin === origin);

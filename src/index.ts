@@ -1,0 +1,41 @@
+export { classify, isTransient } from './classify/classify.js';
+export type { Classification } from './classify/verdict.js';
+export type { Jitter } from './control/backoff.js';
+export type { Breaker, BreakerFactory, BreakerOptions, OpeningOptions } from './control/breaker.js';
+export type { Budget, BudgetFactory, BudgetOptions, Outcome } from './control/budget.js';
+export type { CircuitState } from './control/circuit.js';
+export type { Clock, Environment, Random } from './control/system.js';
+export { type WindowBudgetOptions, windowBudget } from './control/window-budget.js';
+export {
+  CircuitOpenError,
+  DeadlineError,
+  OverloadError,
+  PermanentError,
+  TimeoutError,
+  TransientError,
+  type TransientErrorOptions,
+} from './engine/errors.js';
+export type { PolicyEvent } from './engine/events.js';
+export { type AttemptRecord, type Explanation, explain, type Reason } from './engine/explain.js';
+export type { PolicyStats } from './engine/guard.js';
+export type {
+  AttemptContext,
+  CommonOptions,
+  FailedAttempt,
+  Operation,
+  Reconciliation,
+  RetryAdvice,
+  RetryOptions,
+} from './engine/options.js';
+export { createPolicy, type Policy, type PolicyControls } from './engine/policy.js';
+export type { PolicyOptions } from './engine/policy-options.js';
+export { retry } from './engine/retry.js';
+export { createFetch, type RetryFetch } from './http/create-fetch.js';
+export type {
+  FetchOptions,
+  FetchRetryOptions,
+  RequestDraft,
+  RetryRequest,
+  RetryRequestInit,
+} from './http/fetch-options.js';
+export type { AutoKeyOptions } from './http/options.js';

@@ -1,0 +1,3 @@
+export { type Fault, type FaultPlan, type Faulty, faultyFetch, faultyFunction } from './faults.js';
+export { seededRandom } from './seeded-random.js';
+export { type VirtualClock, type VirtualClockOptions, virtualClock } from './virtual-clock.js';
