@@ -3,10 +3,10 @@
  * A name belongs here only if no public type, platform API or driver that the source touches uses it.
  */
 export const INTERNAL_NAMES = `
-  admit askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt endpoint epoch errorOptions guard
-  hasFailed grant interruption invoke isIdempotent isKeyed isRead isSingleUse keyHeader last lastCallAt launch
-  mayRefuse meanGapMs nextTimeoutMs onAbort ordinal ownVerdict phase probe probeAt refusal serial settings signals
-  startedAt step threw useController verdict waitedMs wake
+  admit admitsAtOnce askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt call describe endpoint finish report result operation epoch errorOptions guard
+  hasFailed grant interruption invoke isIdempotent isKeyed isTimed isRead isSingleUse keyHeader last launch
+  mayRefuse nextTimeoutMs onAbort ordinal ownVerdict phase probe probeAt refusal serial settings signals
+  startedAt threw useController verdict waitedMs wake
 `
   .trim()
   .split(/\s+/);

@@ -6,11 +6,9 @@ import {
   type Classification,
   type Fields,
   lookUp,
-  MAYBE_APPLIED,
-  NOT_APPLIED,
-  OWN_VERDICT,
   PERMANENT,
   type RequestFacts,
+  SECONDWIND,
   UNKNOWN,
 } from './verdict.js';
 
@@ -24,7 +22,7 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
   function readMembers(errors: unknown[]): Classification | undefined {
     const verdicts = errors.slice(0, MOST_ERRORS_READ).map(read);
     const mayHaveApplied = verdicts.some((verdict) => verdict?.mayHaveApplied !== false);
-    const best = verdicts.reduce((a, b) => (b && (!a || a.kind === 'permanent') ? b : a), undefined);
+    const best = verdicts.find((verdict) => verdict && verdict.kind !== 'permanent') ?? verdicts[0];
     return best && { ...best, mayHaveApplied };
   }
 
@@ -33,7 +31,7 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
     const { name, message, code, errno, errors, $retryable } = error as Fields;
     const text = `${message} ${error.errorLabels}`;
     let verdict: Classification | undefined =
-      (error[OWN_VERDICT] as Classification | undefined) ??
+      (error[SECONDWIND] as Classification | undefined) ??
       (error.ajv || /(Zod|Vali|Validation)Error$/.test(name) ? PERMANENT : classifyStatus(error, facts)) ??
       (Array.isArray(errors) ? readMembers(errors) : undefined) ??
       lookUp(NETWORK, `${code} ${error.syscall}`) ??
@@ -44,10 +42,8 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
       (/^(Abort|Canceled)Error/.test(name) ? ABORTED : lookUp(LAST_RESORT, `${name} ${text}`));
 
     // The AWS SDK marks its errors, and they describe only its last try.
-    if ($retryable) verdict = { ...verdict, ...MAYBE_APPLIED };
-    if ($retryable?.throttling || /^(ThrottlingException|SlowDown)/.test(name)) {
-      verdict = { ...verdict, ...NOT_APPLIED, throttled: true };
-    }
+    const throttled = !!$retryable?.throttling || /^(ThrottlingException|SlowDown)/.test(name);
+    if (throttled || $retryable) verdict = { ...verdict, kind: 'transient', mayHaveApplied: !throttled, throttled };
     if ((error as Fields).$metadata?.attempts > 1) {
       return {
         ...verdict,

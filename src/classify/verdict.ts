@@ -37,11 +37,14 @@ export const ABORTED: Classification = { kind: 'aborted', mayHaveApplied: true }
 
 export const UNKNOWN: Classification = { kind: 'unknown', mayHaveApplied: true };
 
-/** Our own errors keep their verdict under this key, where any copy of the library finds it. */
-export const OWN_VERDICT: unique symbol = /* @__PURE__ */ Symbol.for('secondwind.verdict');
+/**
+ * Where any copy of the library finds our own errors' verdicts and, on the global object, the state that copies share.
+ * A change to the shape of either needs a new number.
+ */
+export const SECONDWIND: unique symbol = /* @__PURE__ */ Symbol.for('secondwind.1');
 
 /** A family's patterns, tried in this order. */
-export type Table = readonly [permanent: RegExp, maybeApplied: RegExp, notApplied?: RegExp];
+export type Table = readonly [maybeApplied: RegExp, notApplied: RegExp | undefined, permanent: RegExp];
 
 export const lookUp = (table: Table, text: unknown): Classification | undefined =>
-  [PERMANENT, MAYBE_APPLIED, NOT_APPLIED].find((_, column) => typeof text === 'string' && table[column]?.test(text));
+  [MAYBE_APPLIED, NOT_APPLIED, PERMANENT].find((_, column) => typeof text === 'string' && table[column]?.test(text));

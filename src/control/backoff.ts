@@ -24,9 +24,9 @@ const WIDEST_SPREAD_MS = 5000;
 
 /** Lifts a wait above the server's floor, and spreads the callers that were given the same one. */
 export function aboveFloor(settings: BackoffSettings, delayMs: number, floorMs: number, remainingMs: number): number {
-  const spreadMs =
-    settings.jitter === 'none' ? 0 : Math.max(Math.min(floorMs / 2, WIDEST_SPREAD_MS), settings.baseDelayMs);
-  // Jitter must not push a wait that fits past the deadline.
-  const roomMs = Math.max(0, (remainingMs - floorMs) / 2);
-  return delayMs > floorMs + spreadMs ? delayMs : floorMs + settings.random() * Math.min(spreadMs, roomMs);
+  if (settings.jitter === 'none') return Math.max(delayMs, floorMs);
+  const spreadMs = Math.max(Math.min(floorMs / 2, WIDEST_SPREAD_MS), settings.baseDelayMs);
+  // Jitter must not push a wait that fits past the deadline. Timers may fire up to 1 ms early.
+  const jitterMs = settings.random() * Math.min(spreadMs, (remainingMs - floorMs) / 2);
+  return delayMs > floorMs + spreadMs ? delayMs : floorMs + jitterMs + 1;
 }

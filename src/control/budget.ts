@@ -6,8 +6,8 @@ export type Outcome = 'success' | 'failure' | 'throttled' | 'ignored';
 
 /** Decides how many retries a dependency gets. */
 export interface Budget {
-  /** A call is starting, at `now` on the policy's clock. */
-  onCall(now: number): void;
+  /** A call is starting. */
+  onCall(): void;
   /**
    * Asks for one retry: `true` grants it, `false` ends the call, and a number means "ask again within so many ms".
    * A call asks as soon as it fails. Given a number, it backs off, then asks from a queue, where `isNext` marks the head.
@@ -41,6 +41,9 @@ const RULES: Rules<BudgetOptions> = { burst: aCount, ratio: anAmount, maxWaitMs:
 const DRAIN_SHARE = 0.4;
 const GAPS_AVERAGED = 30;
 const LONGEST_GAP_MS = 1000;
+/** When calls come this close together, the cost of reading the clock is shared among several. */
+const BUSY_GAP_MS = 0.05;
+const BUSY_CALLS_PER_READING = 16;
 /** Lets a fast queue catch up on the time that coarse timers lose. */
 const TIMER_SLACK_MS = 2;
 const FREE_RETRY_MS = 500;
@@ -60,19 +63,25 @@ export function tokenBudget(options?: BudgetOptions): BudgetFactory {
     let inFlight = 0;
     let freeAt = 0;
     let drainAt = 0;
-    let calls = 0;
+    let gapsSeen = 0;
     let lastRetrySucceeded = false;
     let isWaitingUseless = false;
-    // Fields, since each write of a fraction to a captured variable allocates.
+    let lastCallAt = 0;
+    let meanGapMs = 0;
+    let callsPerReading = 1;
+    let unread = 0;
     const budget = {
       tokens: burst,
-      lastCallAt: 0,
-      meanGapMs: 0,
 
-      onCall(now: number) {
-        if (calls) budget.meanGapMs += (Math.min(now - budget.lastCallAt, LONGEST_GAP_MS) - budget.meanGapMs) / calls;
-        if (calls < GAPS_AVERAGED) calls++;
-        budget.lastCallAt = now;
+      onCall() {
+        if (++unread < callsPerReading) return;
+        const now = clock.now();
+        const gapMs = Math.min(now - lastCallAt, LONGEST_GAP_MS) / unread;
+        if (gapsSeen) meanGapMs += (gapMs - meanGapMs) * Math.min(1, unread / gapsSeen);
+        gapsSeen = Math.min(gapsSeen + unread, GAPS_AVERAGED);
+        callsPerReading = gapMs < BUSY_GAP_MS ? BUSY_CALLS_PER_READING : 1;
+        lastCallAt = now;
+        unread = 0;
       },
 
       acquire(waitedMs: number, isNext: boolean) {
@@ -86,7 +95,7 @@ export function tokenBudget(options?: BudgetOptions): BudgetFactory {
           if (hasToken) budget.tokens = Math.max(0, budget.tokens - 1);
           inFlight++;
           freeAt = now + FREE_RETRY_MS * (1 + random());
-          if (waitedMs) drainAt = Math.max(drainAt, now - TIMER_SLACK_MS) + budget.meanGapMs / DRAIN_SHARE;
+          if (waitedMs) drainAt = Math.max(drainAt, now - TIMER_SLACK_MS) + meanGapMs / DRAIN_SHARE;
           return true;
         }
         const patienceMs = maxWaitMs * (lastRetrySucceeded ? 10 : 1) - waitedMs;

@@ -56,9 +56,9 @@ export function withOptions<Base extends object>(
     const value = (options as Record<string, unknown>)[name];
     if (value === undefined) continue;
     if (!Object.hasOwn(rules, name)) {
-      const meant = `${name}Ms` in rules ? `${name}Ms` : `one of ${Object.keys(rules).join(', ')}`;
       const isCount = rules.maxAttempts && /(tries|^attempts)$/i.test(name);
-      fail(`unknown option ${prefix}${name} here: use ${isCount ? 'maxAttempts, which counts the first try' : meant}`);
+      const fix = isCount ? 'maxAttempts, which counts the first try' : `one of ${Object.keys(rules).join(', ')}`;
+      fail(`unknown option ${prefix}${name}: use ${fix}`);
     }
     check(prefix + name, value, rules[name] as Rule);
     merged[name] = value;

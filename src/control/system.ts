@@ -23,15 +23,11 @@ const LONGEST_TIMER_MS = 2e9;
 export const systemClock: Clock = {
   now: () => performance.now(),
   setTimer(callback, ms) {
-    let timer: ReturnType<typeof setTimeout>;
-    const arm = (leftMs: number): void => {
-      timer =
-        leftMs > LONGEST_TIMER_MS
-          ? setTimeout(() => arm(leftMs - LONGEST_TIMER_MS), LONGEST_TIMER_MS)
-          : setTimeout(callback, Math.ceil(leftMs));
-    };
-    arm(ms);
-    return () => clearTimeout(timer);
+    if (ms <= LONGEST_TIMER_MS) return clearTimeout.bind(undefined, setTimeout(callback, Math.ceil(ms)));
+    let cancel = this.setTimer(() => {
+      cancel = this.setTimer(callback, ms - LONGEST_TIMER_MS);
+    }, LONGEST_TIMER_MS);
+    return () => cancel();
   },
 };
 

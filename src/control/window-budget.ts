@@ -23,7 +23,7 @@ export function windowBudget(options?: WindowBudgetOptions): BudgetFactory {
     const retries = new SlidingCount(windowMs);
     const left = (now: number): number => Math.max(minRetries, calls.add(now, 0) * ratio) - retries.add(now, 0);
     return {
-      onCall: (now) => void calls.add(now, 1),
+      onCall: () => void calls.add(clock.now(), 1),
       acquire() {
         const now = clock.now();
         const isGranted = left(now) >= 1;

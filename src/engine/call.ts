@@ -1,11 +1,13 @@
 import type { RequestFacts } from '../classify/verdict.js';
 import type { Attempt } from './attempt.js';
+import { Context } from './context.js';
 import type { SecondwindErrorOptions } from './errors.js';
 import { type AttemptRecord, type Reason, registry } from './explain.js';
 import type { Guard } from './guard.js';
 import type { Operation, Settings } from './options.js';
 import { abortReason, type Watcher } from './signals.js';
-import { Context, type Step } from './step.js';
+
+const NO_SIGNALS: readonly AbortSignal[] = [];
 
 /** The state of one call. An adapter extends it to say how its attempts are sent. */
 export class Call implements Watcher, RequestFacts {
@@ -15,14 +17,14 @@ export class Call implements Watcher, RequestFacts {
   declare readonly serial: number;
   declare readonly startedAt: number;
   declare deadlineAt: number;
-  declare readonly signals: AbortSignal[];
+  declare signals: readonly AbortSignal[];
   declare isIdempotent: boolean;
-  attempts = 0;
-  mayHaveApplied = false;
+  declare attempts: number;
+  declare mayHaveApplied: boolean;
   /** The latest attempt to end. */
-  last: Attempt | undefined;
-  /** What the call is waiting on. */
-  step: Step | undefined;
+  declare last: Attempt | undefined;
+  /** Cuts short what the call is waiting on. */
+  declare wake: (() => void) | undefined;
   declare abort: { error: unknown } | undefined;
   declare key: string | undefined;
   declare history: AttemptRecord[] | undefined;
@@ -38,22 +40,25 @@ export class Call implements Watcher, RequestFacts {
   declare grant: boolean | number | undefined;
   /** The attempt that was last let through as a probe. */
   declare probe: Attempt | undefined;
-  readonly #operation: Operation<unknown> | undefined;
+  declare readonly operation: Operation<unknown> | undefined;
 
   constructor(settings: Settings, operation?: Operation<unknown>, guard?: Guard) {
     this.settings = settings;
     this.guard = guard;
     this.serial = ++registry().calls;
-    this.startedAt = settings.clock.now();
+    // Reading the clock is a quarter of a plain call's cost.
+    this.startedAt = settings.deadlineMs < Infinity || settings.onEvent || settings.isTimed ? settings.clock.now() : 0;
     this.deadlineAt = this.startedAt + settings.deadlineMs;
-    this.signals = settings.signal ? [settings.signal] : [];
+    this.signals = settings.signal ? [settings.signal] : NO_SIGNALS;
     this.isIdempotent = settings.idempotent !== false;
-    this.#operation = operation;
+    this.operation = operation;
+    this.attempts = 0;
+    this.mayHaveApplied = false;
     guard?.begin(this);
   }
 
   invoke(attempt: Attempt): unknown {
-    const operation = this.#operation as Operation<unknown>;
+    const operation = this.operation as Operation<unknown>;
     return operation(new Context(attempt));
   }
 
@@ -74,13 +79,25 @@ export class Call implements Watcher, RequestFacts {
     this.abort ??= { error: abortReason(signal as AbortSignal) };
     // Two turns late, so that a result already on its way wins.
     await await undefined;
-    this.step?.wake?.();
+    this.wake?.();
   }
 
-  errorOptions(failed = this.last): SecondwindErrorOptions {
+  /** Waits for `ms`, or until the call is woken, and never past the deadline. */
+  async sleep(ms: number): Promise<void> {
+    let cancelTimer: (() => void) | undefined;
+    await new Promise<void>((wake) => {
+      this.wake = wake;
+      cancelTimer = this.settings.clock.setTimer(wake, Math.min(ms, this.remainingMs()));
+      if (this.abort) wake();
+    });
+    // Here, and not in whoever woke us: on Workers a timer belongs to one request.
+    cancelTimer?.();
+  }
+
+  errorOptions(): SecondwindErrorOptions {
+    const failed = this.last;
     const status = !failed?.threw && failed?.verdict?.status;
     // A `Response` holds a URL and headers that must not reach logs, or other callers, through us.
-    const cause = status ? Object.assign(new Error(`HTTP ${status}`), { status }) : failed?.result;
-    return { policy: this.settings.name, cause };
+    return { policy: this.settings.name, cause: status ? { status } : failed?.result };
   }
 }

@@ -1,12 +1,11 @@
 import type { Classification } from '../classify/verdict.js';
 import { aboveFloor, backoffMs } from '../control/backoff.js';
 import { anAmount, check } from '../control/check.js';
-import type { Attempt } from './attempt.js';
+import { type Attempt, consult } from './attempt.js';
+import { Context } from './context.js';
 import { emit, observe } from './events.js';
 import type { Reason } from './explain.js';
-import { describe } from './judge.js';
 import { release } from './release.js';
-import { Context, Step } from './step.js';
 
 /**
  * Decides what follows a failed attempt, and backs off if that is a retry. Gives the reason to stop, if there is one.
@@ -32,7 +31,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   if (guard?.blocks(call)) return 'circuit-open';
   if (retryAfterMs > settings.maxRetryAfterMs) return 'retry-after';
 
-  let delayMs = backoff ? backoff(describe(attempt)) : backoffMs(settings, call.attempts - 1, call.backoffMs);
+  let delayMs = backoff ? backoff(attempt.describe()) : backoffMs(settings, call.attempts - 1, call.backoffMs);
   check('backoff()', delayMs, anAmount);
   call.backoffMs = delayMs;
   if (retryAfterMs) delayMs = aboveFloor(settings, delayMs, retryAfterMs, call.remainingMs());
@@ -41,18 +40,16 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
 
   const reportError = (error: unknown): void => emit(settings, { type: 'hook-error', error });
   emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
-  if (onRetry) observe(onRetry, { ...describe(attempt), delayMs }).catch(reportError);
-  const notBefore = settings.clock.now() + retryAfterMs;
-  await new Step(call).race(delayMs);
-  // Timers may fire up to 1 ms early.
-  if (settings.clock.now() < notBefore) await new Step(call).race(1);
+  if (onRetry) observe(onRetry, { ...attempt.describe(), delayMs }).catch(reportError);
+  await call.sleep(delayMs);
   if (!reconcile || call.interruption()) return;
 
-  const asking = new Step(call).race(call.nextTimeoutMs(), (step) => reconcile(new Context(step)));
-  const answer = await asking.catch(reportError);
+  const answer = await consult(call, (asking) => reconcile(new Context(asking)), call.nextTimeoutMs()).catch(
+    reportError,
+  );
   if (answer?.applied) {
     release(attempt.result);
-    attempt.value = answer.value;
+    attempt.result = answer.value;
     attempt.threw = attempt.verdict = undefined;
     return;
   }

@@ -1,4 +1,4 @@
-import { type Classification, MAYBE_APPLIED, OWN_VERDICT, PERMANENT } from '../classify/verdict.js';
+import { type Classification, MAYBE_APPLIED, PERMANENT, SECONDWIND } from '../classify/verdict.js';
 import { anAmount, check } from '../control/check.js';
 
 /** What our errors take. */
@@ -20,7 +20,7 @@ class SecondwindError extends Error {
   constructor(name: string, verdict: Classification, message?: string, options?: SecondwindErrorOptions) {
     super(options?.policy ? `${options.policy}: ${message}` : message, options);
     Object.assign(this, { name, code: new.target.code, policy: options?.policy });
-    Object.defineProperty(this, OWN_VERDICT, { value: verdict });
+    Object.defineProperty(this, SECONDWIND, { value: verdict });
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {

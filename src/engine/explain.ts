@@ -1,5 +1,5 @@
 import { MOST_ERRORS_READ } from '../classify/classify.js';
-import type { Classification, Fields } from '../classify/verdict.js';
+import { type Classification, type Fields, SECONDWIND } from '../classify/verdict.js';
 import { isObject } from '../control/check.js';
 
 /** Why a call ended without success. */
@@ -21,7 +21,6 @@ export interface AttemptRecord extends Classification {
   readonly attempt: number;
   /** What it threw, or `undefined` if it returned a failing value. */
   readonly error: unknown;
-  readonly durationMs: number;
 }
 
 /** How a call ended. */
@@ -40,7 +39,7 @@ export interface Explanation {
 /** An explanation, with its call's place in the order in which calls began. */
 type Ending = readonly [explanation: Explanation, serial: number];
 
-/** What all copies of the library in a process share. A change of shape needs a new key. */
+/** What all copies of the library in a process share. */
 interface Registry {
   calls: number;
   readonly endings: WeakMap<object, Ending>;
@@ -49,8 +48,7 @@ interface Registry {
 let cached: Registry | undefined;
 
 export const registry = (): Registry =>
-  (cached ??= (globalThis as Record<symbol, Registry>)[Symbol.for('secondwind.1')] ??=
-    { calls: 0, endings: new WeakMap() });
+  (cached ??= (globalThis as Record<symbol, Registry>)[SECONDWIND] ??= { calls: 0, endings: new WeakMap() });
 
 /** Says why the call that gave this error or failing value ended. `undefined` means that we don't know. */
 export const explain = (failure: unknown): Explanation | undefined => registry().endings.get(failure as object)?.[0];

@@ -6,7 +6,6 @@ import { CircuitOpenError, OverloadError } from './errors.js';
 import { emit } from './events.js';
 import type { Reason } from './explain.js';
 import type { PolicySettings } from './policy-options.js';
-import { Step } from './step.js';
 import { WaitQueue } from './wait-queue.js';
 
 /** A policy's counts since it was made, and its state now. */
@@ -54,22 +53,29 @@ export class Guard {
     this.settings = settings;
     this.#budget = settings.budget(settings);
     this.circuit = createCircuit(settings.breaker, settings, () => {
-      for (const call of [...this.#tokenQueue.keys(), ...this.#probeQueue.keys()]) call.step?.wake?.();
+      for (const call of [...this.#tokenQueue.keys(), ...this.#probeQueue.keys()]) call.wake?.();
       emit(settings, { type: 'state', state: this.circuit.phase });
     });
   }
 
   begin(call: Call): void {
-    const { signal, clock } = this.settings;
-    if (signal) call.signals.push(signal);
+    const { signal } = this.settings;
+    if (signal) call.signals = [...call.signals, signal];
     this.#counts.calls++;
-    this.#budget.onCall(call.settings.clock === clock ? call.startedAt : clock.now());
+    this.#budget.onCall();
   }
 
-  /** Gives nothing if the attempt may go at once. Otherwise the promise gives the reason to stop, if there is one. */
-  admit(attempt: Attempt): Promise<Reason | undefined> | undefined {
+  /** Lets a first attempt through if it need not wait. */
+  admitsAtOnce(attempt: Attempt): boolean {
+    const isAdmitted = this.circuit.admit(attempt, attempt.call.endpoint);
+    if (attempt.probe) attempt.call.probe = attempt;
+    return isAdmitted;
+  }
+
+  /** Waits until the attempt may go, or gives the reason for which it may not. */
+  admit(attempt: Attempt): Promise<Reason | undefined> {
     const { call } = attempt;
-    if (!call.attempts) return this.#passCircuit(attempt) ? undefined : this.#awaitProbe(attempt);
+    if (!call.attempts) return this.#awaitProbe(attempt);
     const waitedBefore = call.waitedMs ?? 0;
     return this.#tokenQueue.wait(call, (isNext, waitedMs) => {
       attempt.epoch = this.circuit.epoch;
@@ -93,7 +99,7 @@ export class Guard {
     const outcome = outcomeOf(attempt);
     this.#counts.attempts++;
     if (ordinal > 1) this.#counts.retries++;
-    if (outcome === 'failure') this.#lastFailure = call.errorOptions(attempt).cause;
+    if (outcome === 'failure') this.#lastFailure = call.errorOptions().cause;
     if (call.grant) this.#setGrant(call, false);
     this.#budget.record(outcome, ordinal > 1, ordinal >= call.settings.maxAttempts && !this.#awaitingToken);
     const isUnreachable = attempt.threw && !attempt.verdict?.mayHaveApplied;
@@ -140,25 +146,19 @@ export class Guard {
     call.grant = grant;
   }
 
-  #passCircuit(attempt: Attempt): boolean {
-    const isAdmitted = this.circuit.admit(attempt, attempt.call.endpoint);
-    if (attempt.probe) attempt.call.probe = attempt;
-    return isAdmitted;
-  }
-
   async #awaitProbe(attempt: Attempt): Promise<Reason | undefined> {
     const { call } = attempt;
     const { circuit } = this;
     const { epoch } = circuit;
     const dueMs = this.#retryAfterMs() ?? Infinity;
     if (circuit.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.remainingMs()) {
-      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await new Step(call).race(0);
+      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.sleep(0);
       return 'circuit-open';
     }
     return this.#probeQueue.wait(call, (_, waitedMs) => {
       const leftMs = dueMs + PROBE_PATIENCE_MS - waitedMs;
       const isOver = leftMs <= 0 || (circuit.phase === 'open' && circuit.epoch !== epoch);
-      return this.#passCircuit(attempt) || (isOver ? 'circuit-open' : Math.min(leftMs, this.#retryAfterMs() ?? leftMs));
+      return this.admitsAtOnce(attempt) || (isOver ? 'circuit-open' : Math.min(leftMs, this.#retryAfterMs() ?? leftMs));
     });
   }
 

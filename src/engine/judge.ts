@@ -1,15 +1,11 @@
 import { classifyWith } from '../classify/classify.js';
 import { ABORTED, type Classification, MAYBE_APPLIED } from '../classify/verdict.js';
 import { anAmount, check, isObject } from '../control/check.js';
-import type { Attempt } from './attempt.js';
+import { type Attempt, consult } from './attempt.js';
 import { emit } from './events.js';
 import { innerEnding } from './explain.js';
-import type { FailedAttempt } from './options.js';
-import { Step } from './step.js';
 
 const HISTORY_LENGTH = 10;
-
-export const describe = ({ error, value, ordinal }: Attempt): FailedAttempt => ({ error, value, attempt: ordinal });
 
 /** The classifier's verdict, unless a call nested in this attempt has already decided. */
 function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked: unknown): Classification {
@@ -31,16 +27,15 @@ export async function judge(attempt: Attempt): Promise<void> {
   const { call } = attempt;
   const { settings } = call;
   const { isFailure, shouldRetry } = settings;
-  const durationMs = settings.clock.now() - attempt.startedAt;
+  call.last = attempt;
   // It stands if `isFailure` throws.
   let verdict: Classification | undefined = attempt.verdict ?? ABORTED;
   try {
-    const isMarked =
-      isFailure && !attempt.threw && (await new Step(call).race(Infinity, () => isFailure(attempt.value)));
+    const isMarked = isFailure && !attempt.threw && (await consult(call, () => isFailure(attempt.result)));
     verdict = attempt.verdict ?? (isMarked || attempt.hasFailed() ? builtInVerdict(attempt, isMarked) : undefined);
     attempt.ownVerdict = verdict;
     if (!verdict || !shouldRetry || verdict.kind === 'aborted' || call.abort) return;
-    const advice = await new Step(call).race(Infinity, () => shouldRetry(describe(attempt)));
+    const advice = await consult(call, () => shouldRetry(attempt.describe()));
     if (isObject(advice)) {
       check('afterMs', advice.afterMs, anAmount);
       verdict = { ...verdict, retryAfterMs: Math.max(advice.afterMs, verdict.retryAfterMs ?? 0) };
@@ -51,7 +46,7 @@ export async function judge(attempt: Attempt): Promise<void> {
   } finally {
     attempt.verdict = verdict;
     if (verdict) {
-      const record = { ...verdict, attempt: attempt.ordinal, error: attempt.error, durationMs };
+      const record = { ...verdict, attempt: attempt.ordinal, error: attempt.describe().error };
       call.history = [...(call.history ?? []), record].slice(-HISTORY_LENGTH);
       call.mayHaveApplied ||= verdict.mayHaveApplied;
       emit(settings, { type: 'failure', ...record });

@@ -2,40 +2,42 @@ import { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { decide } from './decide.js';
 import { DeadlineError } from './errors.js';
-import { emit } from './events.js';
+import { emit, ignore } from './events.js';
 import { type Reason, remember } from './explain.js';
 import { judge } from './judge.js';
 import { release } from './release.js';
 import { followWeakly, unwatch, watch } from './signals.js';
 
-/** The one loop: admit, attempt, judge, decide, and again. A success passes through a single `await`. */
-export async function runCall(call: Call): Promise<unknown> {
-  const { guard, settings } = call;
-  let now = call.startedAt;
-  let attempt: Attempt;
-  let reason: Reason | undefined;
+/** Runs a call. One that succeeds at once never enters the loop, whose async frame would double its cost. */
+export function runCall(call: Call): Promise<unknown> {
+  const attempt = new Attempt(call);
   for (const signal of call.signals) watch(signal, call);
-  try {
-    for (; ; now = settings.clock.now()) {
-      attempt = new Attempt(call);
-      const admission = !call.interruption(now) && guard?.admit(attempt);
-      if (admission) {
-        reason = await admission;
-        now = settings.clock.now();
-      }
-      reason ??= call.interruption(now);
-      if (reason) break;
+  const mayGo = !call.interruption(call.startedAt) && call.guard?.admitsAtOnce(attempt) !== false;
+  return mayGo ? attempt.launch(call.startedAt, afterFirst) : loop(attempt);
+}
 
-      try {
-        attempt.value = await attempt.launch(now);
-      } catch (error) {
-        attempt.threw = true;
-        attempt.error = error;
+function afterFirst(attempt: Attempt): unknown {
+  const { call } = attempt;
+  if (call.settings.isFailure || attempt.hasFailed()) return loop(attempt);
+  call.last = attempt;
+  call.guard?.report(attempt);
+  return end(call);
+}
+
+/** The one loop: admit, attempt, judge, decide, and again. */
+async function loop(first: Attempt): Promise<unknown> {
+  const { call } = first;
+  const { guard } = call;
+  let reason: Reason | undefined;
+  try {
+    for (let attempt = first; ; attempt = new Attempt(call)) {
+      if (!attempt.ordinal) {
+        reason = call.interruption() ?? (await guard?.admit(attempt)) ?? call.interruption();
+        if (reason) break;
+        await attempt.launch(call.settings.clock.now(), ignore);
       }
-      call.last = attempt;
-      if (settings.isFailure || attempt.hasFailed()) await judge(attempt);
-      else guard?.report(attempt);
-      if (attempt.verdict) reason = await decide(attempt);
+      await judge(attempt);
+      reason = attempt.verdict && (await decide(attempt));
       if (reason || !attempt.verdict) break;
     }
   } catch (error) {
@@ -47,7 +49,7 @@ export async function runCall(call: Call): Promise<unknown> {
 }
 
 /** Returns or throws the last attempt's result, or throws `instead`. Without a reason, the call has succeeded. */
-function end(call: Call, reason: Reason | undefined, instead?: { error: unknown }): unknown {
+function end(call: Call, reason?: Reason, instead?: { error: unknown }): unknown {
   const { settings, attempts, mayHaveApplied, history = [] } = call;
   const last = call.last as Attempt;
   const result = instead ? instead.error : last.result;

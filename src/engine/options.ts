@@ -96,7 +96,10 @@ export interface RetryOptions<T = unknown> extends CommonOptions<T> {
 type Defaulted = 'maxAttempts' | 'baseDelayMs' | 'factor' | 'maxDelayMs' | 'jitter' | 'deadlineMs' | 'maxRetryAfterMs';
 
 /** Checked options with their defaults. */
-export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>>;
+export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>> & {
+  /** Something other than the deadline and the events needs to know when attempts begin. */
+  readonly isTimed?: boolean;
+};
 
 export const DEFAULTS: Settings = {
   maxAttempts: 4,

@@ -41,6 +41,7 @@ export function policySettings(options: object | undefined, ownRules?: Readonly<
   const settings = withOptions<Settings & SharedOptions>(DEFAULTS, options, rules);
   return {
     ...settings,
+    isTimed: typeof settings.breaker === 'function',
     budget: factoryFor(settings.budget, noBudget, tokenBudget),
     breaker: factoryFor(settings.breaker, noBreaker, outageBreaker),
   };

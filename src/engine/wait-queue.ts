@@ -1,6 +1,5 @@
 import type { Call } from './call.js';
 import type { Reason } from './explain.js';
-import { Step } from './step.js';
 
 /** A call that would make a queue longer than this gives up with `overload`. */
 export const MOST_WAITERS = 200_000;
@@ -34,7 +33,7 @@ export class WaitQueue extends Map<Call, number> {
         // Those behind look at the head now and then, and less often in a long queue.
         const sleepMs = Math.min(Math.max(answer, 1), Math.max(VANISHED_MS, this.size));
         this.set(call, now + sleepMs);
-        await new Step(call).race(sleepMs);
+        await call.sleep(sleepMs);
       }
     } finally {
       this.#leave(call);
@@ -43,7 +42,7 @@ export class WaitQueue extends Map<Call, number> {
 
   /** Has the head ask again. If it leaves, it wakes the next. */
   wake(): void {
-    this.#head?.step?.wake?.();
+    this.#head?.wake?.();
   }
 
   #leave(call: Call | undefined): void {

@@ -1,6 +1,7 @@
 import type { Attempt } from '../engine/attempt.js';
 import { ignore } from '../engine/events.js';
 import type { Guard } from '../engine/guard.js';
+import type { FailedAttempt } from '../engine/options.js';
 import { type Body, bytesOf, isStream, snapshot } from './body.js';
 import { type FetchInput, type FetchRetryOptions, type RequestDraft, type Send, urlOf } from './fetch-options.js';
 import { HttpCall } from './http-call.js';
@@ -30,7 +31,7 @@ export class FetchCall extends HttpCall {
     const { method = 'GET', signal } = init;
     const headers = new Headers(init.headers);
     super(settings, guard, method, url, headers);
-    if (signal) this.signals.push(signal);
+    if (signal) this.signals = [...this.signals, signal];
     // Firefox's Request has no `body` field.
     const isInRequest = request && !init.body && request.body !== null && !this.isRead;
     const body = isInRequest ? bytesOf(request) : snapshot(init.body, headers);
@@ -55,8 +56,8 @@ export class FetchCall extends HttpCall {
     try {
       request.body = await (settings.body ? settings.body() : request.body);
       if (last) {
-        const response = last.value as Response | undefined;
-        await settings.beforeRetry?.({ request, attempt: attempt.ordinal, error: last.error, response, signal });
+        const { error, value } = last.describe() as FailedAttempt<Response>;
+        await settings.beforeRetry?.({ request, attempt: attempt.ordinal, error, response: value, signal });
         if (this.isKeyed) request.headers.set(this.keyHeader, this.key as string);
       }
       if (signal.aborted) throw signal.reason;
