@@ -11,7 +11,9 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const micros = (ns) => `${(ns / 1000).toFixed(2)} µs`;
 
 const measure = (group, name, inFlight) =>
-  Number(execFileSync(process.execPath, [here('measure.js'), group, name, inFlight], { encoding: 'utf8' }));
+  Number(
+    execFileSync(process.execPath, ['--no-warnings', here('measure.js'), group, name, inFlight], { encoding: 'utf8' }),
+  );
 
 /** The cases take turns, so that a busy spell on the machine hits them all. */
 function addedCosts(group, { bare, ours, peers = [], inFlight = 100 }) {

@@ -3,7 +3,7 @@
  * A name belongs here only if no public type, platform API or driver that the source touches uses it.
  */
 export const INTERNAL_NAMES = `
-  admit admitsAtOnce askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt call describe endpoint finish report result operation epoch errorOptions guard
+  aborting pause timeLeft admit admitsAtOnce askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt call describe endpoint finish report result operation epoch errorOptions guard
   hasFailed grant interruption invoke isIdempotent isKeyed isTimed isRead isSingleUse keyHeader last launch
   mayRefuse nextTimeoutMs onAbort ordinal ownVerdict phase probe probeAt refusal serial settings signals
   startedAt threw useController verdict waitedMs wake

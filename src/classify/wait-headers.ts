@@ -9,7 +9,7 @@ export const headerReader =
   (headers: Fields): HeaderReader =>
   (name) => {
     const value =
-      headers.get?.(name) ?? headers[Object.keys(headers).find((key) => key.toLowerCase() === name) ?? name];
+      headers.get?.(name) ?? headers[Object.keys(headers).find((key) => key.toLowerCase() === name) as string];
     return `${value ?? ''}`.trim().toLowerCase();
   };
 

@@ -55,7 +55,7 @@ export function withOptions<Base extends object>(
   for (const name in options) {
     const value = (options as Record<string, unknown>)[name];
     if (value === undefined) continue;
-    if (!Object.hasOwn(rules, name)) {
+    if (!rules[name]) {
       const isCount = rules.maxAttempts && /(tries|^attempts)$/i.test(name);
       const fix = isCount ? 'maxAttempts, which counts the first try' : `one of ${Object.keys(rules).join(', ')}`;
       fail(`unknown option ${prefix}${name}: use ${fix}`);

@@ -62,7 +62,7 @@ const invoke = (attempt: Attempt): unknown => attempt.call.invoke(attempt);
 
 /** Awaits a hook as if it were an attempt, and throws if an abort, the deadline or `timeoutMs` comes first. */
 export const consult = <T>(call: Call, hook: (attempt: Attempt) => T, timeoutMs = Infinity): Promise<Awaited<T>> =>
-  race(new Attempt(call), hook, timeoutMs, call.remainingMs(), ({ threw, result }) => {
+  race(new Attempt(call), hook, timeoutMs, call.timeLeft(), ({ threw, result }) => {
     if (threw) throw result;
     return result;
   }) as Promise<Awaited<T>>;

@@ -25,7 +25,7 @@ export class Call implements Watcher, RequestFacts {
   declare last: Attempt | undefined;
   /** Cuts short what the call is waiting on. */
   declare wake: (() => void) | undefined;
-  declare abort: { error: unknown } | undefined;
+  declare aborting: { error: unknown } | undefined;
   declare key: string | undefined;
   declare history: AttemptRecord[] | undefined;
   /** The latest backoff, before any server's floor. */
@@ -66,29 +66,30 @@ export class Call implements Watcher, RequestFacts {
     return this.settings.timeoutMs ?? Infinity;
   }
 
-  remainingMs(): number {
+  timeLeft(): number {
     return Math.max(0, this.deadlineAt - this.settings.clock.now());
   }
 
   /** Why the call must end now, if it must. */
   interruption(now = this.settings.clock.now()): Reason | undefined {
-    return this.abort ? 'aborted' : now >= this.deadlineAt ? 'deadline' : undefined;
+    return this.aborting ? 'aborted' : now >= this.deadlineAt ? 'deadline' : undefined;
   }
 
   async onAbort(signal?: AbortSignal): Promise<void> {
-    this.abort ??= { error: abortReason(signal as AbortSignal) };
+    this.aborting ??= { error: abortReason(signal as AbortSignal) };
+    const { wake } = this;
     // Two turns late, so that a result already on its way wins.
     await await undefined;
-    this.wake?.();
+    wake?.();
   }
 
   /** Waits for `ms`, or until the call is woken, and never past the deadline. */
-  async sleep(ms: number): Promise<void> {
+  async pause(ms: number): Promise<void> {
     let cancelTimer: (() => void) | undefined;
     await new Promise<void>((wake) => {
       this.wake = wake;
-      cancelTimer = this.settings.clock.setTimer(wake, Math.min(ms, this.remainingMs()));
-      if (this.abort) wake();
+      cancelTimer = this.settings.clock.setTimer(wake, Math.min(ms, this.timeLeft()));
+      if (this.aborting) this.onAbort();
     });
     // Here, and not in whoever woke us: on Workers a timer belongs to one request.
     cancelTimer?.();

@@ -25,6 +25,6 @@ export class Context implements AttemptContext {
   }
 
   get remainingMs(): number {
-    return this.#attempt.call.remainingMs();
+    return this.#attempt.call.timeLeft();
   }
 }

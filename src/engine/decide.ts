@@ -17,7 +17,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   const { backoff, onRetry } = settings;
   const { kind, retryAfterMs = 0 } = attempt.verdict as Classification;
   const interruption = call.interruption();
-  if (kind === 'permanent' || (kind === 'aborted' && !call.abort)) return 'permanent';
+  if (kind === 'permanent' || (kind === 'aborted' && !call.aborting)) return 'permanent';
   if (interruption) return interruption;
 
   const isUnsafe = call.mayHaveApplied && !call.isIdempotent;
@@ -34,14 +34,14 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   let delayMs = backoff ? backoff(attempt.describe()) : backoffMs(settings, call.attempts - 1, call.backoffMs);
   check('backoff()', delayMs, anAmount);
   call.backoffMs = delayMs;
-  if (retryAfterMs) delayMs = aboveFloor(settings, delayMs, retryAfterMs, call.remainingMs());
-  if (delayMs >= call.remainingMs()) return 'deadline';
+  if (retryAfterMs) delayMs = aboveFloor(settings, delayMs, retryAfterMs, call.timeLeft());
+  if (delayMs >= call.timeLeft()) return 'deadline';
   if (!reconcile && guard?.askBudget(call, false) === 'budget') return 'budget';
 
   const reportError = (error: unknown): void => emit(settings, { type: 'hook-error', error });
   emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
   if (onRetry) observe(onRetry, { ...attempt.describe(), delayMs }).catch(reportError);
-  await call.sleep(delayMs);
+  await call.pause(delayMs);
   if (!reconcile || call.interruption()) return;
 
   const answer = await consult(call, (asking) => reconcile(new Context(asking)), call.nextTimeoutMs()).catch(

@@ -151,8 +151,8 @@ export class Guard {
     const { circuit } = this;
     const { epoch } = circuit;
     const dueMs = this.#retryAfterMs() ?? Infinity;
-    if (circuit.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.remainingMs()) {
-      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.sleep(0);
+    if (circuit.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft()) {
+      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.pause(0);
       return 'circuit-open';
     }
     return this.#probeQueue.wait(call, (_, waitedMs) => {

@@ -1,5 +1,5 @@
 import { classifyWith } from '../classify/classify.js';
-import { ABORTED, type Classification, MAYBE_APPLIED } from '../classify/verdict.js';
+import { ABORTED, type Classification } from '../classify/verdict.js';
 import { anAmount, check, isObject } from '../control/check.js';
 import { type Attempt, consult } from './attempt.js';
 import { emit } from './events.js';
@@ -9,9 +9,9 @@ const HISTORY_LENGTH = 10;
 
 /** The classifier's verdict, unless a call nested in this attempt has already decided. */
 function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked: unknown): Classification {
-  if (call.abort && threw) return ABORTED;
+  if (call.aborting && threw) return ABORTED;
   const verdict = { ...classifyWith(result, call) };
-  if (isMarked) verdict.kind = MAYBE_APPLIED.kind;
+  if (isMarked) verdict.kind = 'transient';
   const inner = innerEnding(result, callsBefore);
   if (!inner || inner.reason === 'aborted') return verdict;
   const { reason, attempts, mayHaveApplied } = inner;
@@ -34,7 +34,7 @@ export async function judge(attempt: Attempt): Promise<void> {
     const isMarked = isFailure && !attempt.threw && (await consult(call, () => isFailure(attempt.result)));
     verdict = attempt.verdict ?? (isMarked || attempt.hasFailed() ? builtInVerdict(attempt, isMarked) : undefined);
     attempt.ownVerdict = verdict;
-    if (!verdict || !shouldRetry || verdict.kind === 'aborted' || call.abort) return;
+    if (!verdict || !shouldRetry || verdict.kind === 'aborted' || call.aborting) return;
     const advice = await consult(call, () => shouldRetry(attempt.describe()));
     if (isObject(advice)) {
       check('afterMs', advice.afterMs, anAmount);

@@ -43,7 +43,7 @@ async function loop(first: Attempt): Promise<unknown> {
   } catch (error) {
     return end(call, call.interruption() ?? 'permanent', { error });
   }
-  if (reason === 'aborted') return end(call, reason, call.abort);
+  if (reason === 'aborted') return end(call, reason, call.aborting);
   if (call.last) return end(call, reason);
   return end(call, reason, { error: guard?.refusal(call, reason) ?? new DeadlineError(call.errorOptions()) });
 }

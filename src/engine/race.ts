@@ -43,7 +43,7 @@ export function race(
     });
     call.wake = finish;
     if (limitMs < Infinity) cancelTimer = call.settings.clock.setTimer(finish, limitMs);
-    if (call.abort) call.onAbort();
+    if (call.aborting) call.onAbort();
   }
   try {
     pending = work(attempt);
@@ -56,7 +56,7 @@ export function race(
 
 async function cutShort(attempt: Attempt, timeoutMs: number | false): Promise<Attempt> {
   const { call } = attempt;
-  const { abort } = call;
+  const { aborting } = call;
   // Once the caller's promise follows this one, the error's stack leads back to the caller.
   await await undefined;
   const options = call.errorOptions();
@@ -65,8 +65,12 @@ async function cutShort(attempt: Attempt, timeoutMs: number | false): Promise<At
   // Timers round down, so the clock alone may say that time is left.
   if (!timeoutMs) call.deadlineAt = -Infinity;
   attempt.threw = true;
-  attempt.result = abort ? abort.error : timeoutMs ? new TimeoutError(timeoutMs, options) : new DeadlineError(options);
-  attempt.verdict = abort ? ABORTED : MAYBE_APPLIED;
+  attempt.result = aborting
+    ? aborting.error
+    : timeoutMs
+      ? new TimeoutError(timeoutMs, options)
+      : new DeadlineError(options);
+  attempt.verdict = aborting ? ABORTED : MAYBE_APPLIED;
   attempt.useController().abort(attempt.result);
   return attempt;
 }

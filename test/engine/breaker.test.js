@@ -1,0 +1,204 @@
+import { CircuitOpenError, createPolicy, explain, PermanentError, windowBudget } from 'secondwind';
+import { describe, expect, test, vi } from 'vitest';
+import { down, never, rejection, runScript, times, track, virtual, withStatus } from '../support/helpers.js';
+
+function setUp(settings) {
+  const { clock, options } = virtual({ maxAttempts: 1, ...settings });
+  const policy = createPolicy(options);
+  async function run(operation, count, gapMs) {
+    for (let done = 0; done < count; done++) {
+      await clock.advance(gapMs);
+      await policy.run(operation).catch(() => {});
+    }
+  }
+  return { clock, policy, run, open: () => run(down, 10, 400) };
+}
+
+describe('opening', () => {
+  test('needs ten failures in a row over three seconds', async () => {
+    const few = setUp();
+    await few.run(down, 9, 1000);
+    const brief = setUp();
+    await brief.run(down, 299, 10);
+    expect([few.policy.state, brief.policy.state]).toEqual(['closed', 'closed']);
+    await few.run(down, 1, 1000);
+    await brief.run(down, 2, 10);
+    expect([few.policy.state, brief.policy.state]).toEqual(['open', 'open']);
+  });
+
+  test.each([
+    ['a success resets the run', () => 1, 'closed'],
+    ['a permanent failure resets it', () => Promise.reject(new PermanentError()), 'closed'],
+    ['a 429 does not', () => Promise.reject(withStatus(429)), 'open'],
+    ['an abort does not', () => Promise.reject(AbortSignal.abort().reason), 'open'],
+  ])('%s', async (_, between, state) => {
+    const { policy, run } = setUp();
+    await run(down, 9, 400);
+    await run(between, 5, 400);
+    expect(policy.state).toBe('closed');
+    await run(down, 1, 400);
+    expect(policy.state).toBe(state);
+  });
+
+  test('an outage still counts when shouldRetry declines to retry it', async () => {
+    const { policy, open } = setUp({ shouldRetry: () => false });
+    await open();
+    expect(policy.state).toBe('open');
+  });
+
+  test('refuses new calls at once, with the last real failure, and is not retried', async () => {
+    const { policy, open } = setUp({ name: 'db' });
+    await open();
+    const operation = vi.fn();
+    const error = await rejection(policy.run(operation, { maxAttempts: 4 }));
+    expect(error).toBeInstanceOf(CircuitOpenError);
+    expect(error).toMatchObject({ retryAfterMs: 500, policy: 'db', cause: { status: 503 } });
+    expect(explain(error)).toMatchObject({
+      reason: 'circuit-open',
+      attempts: 0,
+      mayHaveApplied: false,
+      retryAfterMs: 500,
+    });
+    expect([operation.mock.calls.length, policy.stats().refused]).toEqual([0, 1]);
+  });
+
+  test('fails the waiters, each with its real failure', async () => {
+    const { clock, policy, open } = setUp({ budget: () => ({ onCall() {}, acquire: () => 60_000, record() {} }) });
+    const own = withStatus(502);
+    const waiter = track(policy.run(() => Promise.reject(own), { maxAttempts: 2 }));
+    await open();
+    await clock.advance(0);
+    expect(waiter.error).toBe(own);
+    expect(explain(own).reason).toBe('circuit-open');
+  });
+
+  test('the classic form', async () => {
+    const { clock, policy, run } = setUp({ breaker: { minFailures: 5, minDurationMs: 0, openMs: 30_000 } });
+    await run(down, 5, 0);
+    await clock.advance(29_999);
+    expect((await rejection(policy.run(() => 1))).retryAfterMs).toBe(1);
+    await run(down, 1, 1);
+    expect((await rejection(policy.run(() => 1))).retryAfterMs).toBe(30_000);
+  });
+
+  test.each([
+    ['attempts', {}],
+    ['budget', { budget: windowBudget({ minRetries: 0 }) }],
+  ])('openOn %s', async (reason, settings) => {
+    const { clock, policy } = setUp({ maxAttempts: 2, breaker: { openOn: [reason] }, ...settings });
+    await clock.run(rejection(policy.run(down)));
+    expect(policy.state).toBe('open');
+  });
+
+  test("a breaker of one's own decides when", async () => {
+    const { clock, policy } = setUp({
+      breaker: ({ clock }) => ({ record: (_, __, startedAt) => clock.now() - startedAt > 100 }),
+    });
+    await clock.advance(1000);
+    await clock.run(policy.run(() => clock.sleep(50)));
+    expect(policy.state).toBe('closed');
+    await clock.run(policy.run(() => clock.sleep(150)));
+    await expect(policy.run(() => 1)).rejects.toThrow(CircuitOpenError);
+  });
+});
+
+describe('probing', () => {
+  test('half-open admits one probe, and a good one closes', async () => {
+    const states = [];
+    const { clock, policy, open } = setUp({ onEvent: ({ state }) => state && states.push(state) });
+    await open();
+    await clock.advance(500);
+    const results = await clock.run(Promise.allSettled(times(5, () => policy.run(() => clock.sleep(10)))));
+    expect(results.map(({ status }) => status)).toEqual(['fulfilled', ...times(4, () => 'rejected')]);
+    expect(states).toEqual(['open', 'half-open', 'closed']);
+  });
+
+  test('the wait doubles with jitter up to 2 s', async () => {
+    const { clock, policy, open } = setUp({ random: () => 0.5 });
+    await open();
+    const waits = [];
+    for (const _ of times(4, Number)) {
+      waits.push((await rejection(policy.run(down))).retryAfterMs);
+      await clock.advance(waits.at(-1));
+      expect((await rejection(policy.run(down, { maxAttempts: 4 }))).status).toBe(503);
+    }
+    expect(waits).toEqual([500, 750, 1500, 1500]);
+  });
+
+  test('an aborted probe frees its place', async () => {
+    const { clock, policy, open } = setUp();
+    await open();
+    await clock.advance(500);
+    const controller = new AbortController();
+    const probe = rejection(policy.run(never, { signal: controller.signal }));
+    controller.abort();
+    await probe;
+    expect(await policy.run(() => 'ok')).toBe('ok');
+  });
+
+  test('an overdue probe frees its place, and can still close the circuit', async () => {
+    const { clock, policy, open } = setUp();
+    await open();
+    await clock.advance(500);
+    const slow = policy.run(() => clock.sleep(3000));
+    await clock.advance(2000);
+    const second = vi.fn(never);
+    policy.run(second);
+    expect(second).toHaveBeenCalled();
+    await clock.run(slow);
+    expect(policy.state).toBe('closed');
+  });
+
+  test('a result from before a change of state changes nothing', async () => {
+    const { clock, policy, open } = setUp();
+    const stale = policy.run(() => clock.sleep(4100));
+    await open();
+    await clock.run(stale);
+    expect(policy.state).toBe('open');
+    await clock.advance(500);
+    const probe = policy.run(() => clock.sleep(10));
+    policy.isolate();
+    await clock.run(probe);
+    expect(policy.state).toBe('open');
+
+    const eager = setUp({ breaker: { minFailures: 1, minDurationMs: 0 } });
+    const failing = rejection(eager.policy.run(() => eager.clock.sleep(10).then(down)));
+    eager.policy.reset();
+    await eager.clock.run(failing);
+    expect(eager.policy.state).toBe('closed');
+  });
+});
+
+describe('refusing', () => {
+  test('a loop that races through its work waits for the verdict', async () => {
+    const { clock, policy, open } = setUp();
+    await open();
+    const outcomes = [];
+    await clock.run(async () => {
+      for (const _ of times(100, Number)) outcomes.push(await policy.run(() => 'ok').catch(() => 'refused'));
+    });
+    expect(outcomes.filter((outcome) => outcome === 'refused')).toHaveLength(10);
+  });
+
+  test('isolate holds it open, with or without a breaker, until reset', async () => {
+    const { clock, policy } = setUp({ breaker: false });
+    policy.isolate();
+    await clock.advance(1e7);
+    expect(await rejection(policy.run(() => 1))).toMatchObject({ name: 'CircuitOpenError', retryAfterMs: undefined });
+    policy.reset();
+    expect(await policy.run(() => 1)).toBe(1);
+  });
+
+  test('no loop of refusals starves the event loop', async () => {
+    const { stdout } = await runScript(
+      `import { createPolicy } from 'secondwind';
+      const policy = createPolicy();
+      policy.isolate();
+      setTimeout(() => policy.reset(), 1);
+      let result;
+      for (let tries = 0; !result && tries < 100000; tries++) result = await policy.run(() => 'ok').catch(() => {});
+      console.log(result);`,
+    );
+    expect(stdout).toBe('ok\n');
+  });
+});

@@ -1,0 +1,127 @@
+import { createPolicy, explain, PermanentError, windowBudget } from 'secondwind';
+import { describe, expect, test } from 'vitest';
+import { down, never, rejection, times, track, virtual } from '../support/helpers.js';
+
+function setUp(settings) {
+  const { clock, options } = virtual({ baseDelayMs: 0, breaker: false, ...settings });
+  return { clock, policy: createPolicy(options) };
+}
+
+const failOnce =
+  (then = () => 'ok') =>
+  (context) =>
+    context.attempt > 1 ? then(context) : down();
+
+describe('the default budget', () => {
+  test('a failed retry costs a token, a good one nothing, and ten first successes earn one', async () => {
+    const { clock, policy } = setUp();
+    await clock.run(rejection(policy.run(down)));
+    await clock.run(policy.run(failOnce()));
+    expect(policy.stats().tokens).toBe(7);
+    await Promise.all(times(5, () => policy.run(() => 1)));
+    await Promise.all(times(5, () => rejection(policy.run(() => Promise.reject(new PermanentError())))));
+    expect(policy.stats().tokens).toBeCloseTo(8);
+  });
+
+  test('with the bucket empty, one retry goes free every 0.5 to 1 s', async () => {
+    const { clock, policy } = setUp({ maxAttempts: 2 });
+    const retriedAt = [];
+    await clock.run(
+      Promise.all(times(50, () => rejection(policy.run(failOnce(() => down(retriedAt.push(clock.now()))))))),
+    );
+    const gaps = retriedAt.slice(10).map((at, index) => at - retriedAt[9 + index]);
+    expect(retriedAt.filter((at) => at === 0)).toHaveLength(10);
+    expect(gaps.length).toBeGreaterThanOrEqual(5);
+    expect(gaps.filter((gap) => gap < 500 || gap > 1001)).toEqual([]);
+  });
+
+  test('waiters go first in, first out', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    const order = [];
+    await clock.run(Promise.all(times(30, (id) => policy.run(failOnce(() => clock.sleep(5, void order.push(id)))))));
+    expect(order).toEqual(times(30, (id) => id));
+  });
+
+  test('a waiter gives up after 6 s, then retries fail at once until the bucket is full', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    const holder = new AbortController();
+    track(policy.run(failOnce(never), { signal: holder.signal }));
+    for (const _ of [1, 2]) {
+      expect(explain(await clock.run(rejection(policy.run(down))))).toMatchObject({ reason: 'budget', attempts: 1 });
+      expect(clock.now()).toBeCloseTo(6000, -1);
+    }
+    holder.abort();
+    await clock.advance(0);
+    const calls = times(2, () => policy.run(failOnce(() => clock.sleep(10))));
+    await expect(clock.run(Promise.all(calls))).resolves.toHaveLength(2);
+  });
+
+  test('a waiter lasts ten times as long while retries succeed', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    const results = await clock.run(Promise.allSettled(times(20, () => policy.run(failOnce(() => clock.sleep(5000))))));
+    expect(results.filter(({ status }) => status === 'fulfilled')).toHaveLength(13);
+  });
+
+  test('a waiter never outlasts its deadline, and reports its real failure', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    track(policy.run(failOnce(never)));
+    const error = await clock.run(rejection(policy.run(down, { deadlineMs: 1500 })));
+    expect([clock.now(), error.status, explain(error).reason, policy.stats().waiting]).toEqual([
+      1500,
+      503,
+      'deadline',
+      0,
+    ]);
+  });
+
+  test('the queue drains at 0.4 times the call rate', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    const retriedAt = [];
+    const calls = [policy.run(failOnce(() => clock.sleep(1000)))];
+    for (let count = 0; count < 40; count++) {
+      await clock.advance(10);
+      calls.push(policy.run(failOnce(() => retriedAt.push(clock.now()))));
+    }
+    await clock.run(Promise.all(calls));
+    expect((retriedAt[39] - retriedAt[0]) / 39).toBeCloseTo(25, 0);
+  });
+
+  test('a waiter whose timers have vanished, as on Workers, does not block the queue', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    let isAlive = true;
+    const dying = { now: clock.now, setTimer: (callback, ms) => clock.setTimer(() => isAlive && callback(), ms) };
+    track(policy.run(failOnce(() => clock.sleep(100))));
+    track(policy.run(failOnce(), { clock: dying }));
+    await clock.advance(1);
+    isAlive = false;
+    expect(await clock.run(policy.run(failOnce()))).toBe('ok');
+    expect(clock.now()).toBeLessThan(3500);
+  });
+
+  test('reset refills it', async () => {
+    const { clock, policy } = setUp();
+    await clock.run(rejection(policy.run(down)));
+    policy.reset();
+    expect(policy.stats().tokens).toBe(10);
+  });
+});
+
+describe('other budgets', () => {
+  test('false lets every retry go', async () => {
+    const { clock, policy } = setUp({ budget: false });
+    await clock.run(Promise.allSettled(times(100, () => policy.run(down))));
+    expect(policy.stats()).toMatchObject({ attempts: 400, failures: 100 });
+  });
+
+  test('windowBudget caps the share of retries, refuses at once, and slides', async () => {
+    const { clock, policy } = setUp({ budget: windowBudget({ ratio: 0.1, windowMs: 60_000 }) });
+    const retriesFor = async (count) => {
+      const before = policy.stats().retries;
+      await clock.run(Promise.allSettled(times(count, () => policy.run(down))));
+      return policy.stats().retries - before;
+    };
+    expect([await retriesFor(20), await retriesFor(480), await retriesFor(1), clock.now()]).toEqual([10, 40, 0, 0]);
+    await clock.advance(64_000);
+    expect(await retriesFor(20)).toBe(10);
+  });
+});

@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.js'],
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    execArgv: ['--expose-gc'],
+    // Tests load the built package as Node does, untransformed.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
