@@ -1,5 +1,5 @@
 import { execSync } from 'node:child_process';
-import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { rollup } from 'rollup';
@@ -15,16 +15,33 @@ execSync('tsc --emitDeclarationOnly', { stdio: 'inherit' });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n');
 
-// No public or platform property is a lone letter, or a letter and a `$`.
-const shortName = (index) =>
-  'abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ'[index % 52] + '$'.repeat(index / 52);
-const mangleCache = Object.fromEntries(INTERNAL_NAMES.map((name, index) => [name, shortName(index)]));
+// The most used names get the letters that compress best. No public or platform property is a letter, or one with `$`.
+const LETTERS = 'tenrsioacdulfphmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
+const sources = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.ts'));
+const text = sources.map((file) => readFileSync(`src/${file}`, 'utf8')).join('');
+const uses = (name) => text.split(new RegExp(`\\.${name}\\b`)).length;
+const mangleCache = Object.fromEntries(
+  INTERNAL_NAMES.toSorted((a, b) => uses(b) - uses(a)).map((name, rank) => [
+    name,
+    LETTERS[rank % 52] + '$'.repeat(rank / 52),
+  ]),
+);
 const mangleProps = new RegExp(`^(${INTERNAL_NAMES.join('|')})$`);
+
+/** Minifiers keep a module's named numbers as variables. */
+function inlineNumbers(code) {
+  let inlined = code;
+  for (const [declaration, name, value] of code.matchAll(/^const ([A-Z_]+) = ([\d._e]+);$/gm)) {
+    inlined = inlined.replace(declaration, '').replace(new RegExp(`\\b${name}\\b`, 'g'), value);
+  }
+  return inlined;
+}
 
 const typescript = {
   name: 'typescript',
   resolveId: (id, importer) => importer && resolve(dirname(importer), id.replace(/\.js$/, '.ts')),
-  transform: (code) => transformSync(code, { loader: 'ts', target: 'es2022', mangleProps, mangleCache }).code,
+  transform: (code) =>
+    transformSync(inlineNumbers(code), { loader: 'ts', target: 'es2022', mangleProps, mangleCache }).code,
 };
 
 // A few chunks load faster than a file for each module. esbuild's bundler would turn `const` and `class` into `var`,

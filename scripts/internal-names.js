@@ -5,8 +5,8 @@
 export const INTERNAL_NAMES = `
   aborting pause timeLeft admit admitsAtOnce askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt call describe endpoint finish report result operation epoch errorOptions guard
   hasFailed grant interruption invoke isIdempotent isKeyed isTimed isRead isSingleUse keyHeader last launch
-  mayRefuse nextTimeoutMs onAbort ordinal ownVerdict phase probe probeAt refusal serial settings signals
-  startedAt threw useController verdict waitedMs wake
+  mayRefuse nextTimeoutMs onAbort ordinal ownKey ownVerdict phase probe probeAt refusal serial settings signals
+  startedAt threw useController verdict verdictOn waitedMs wake
 `
   .trim()
   .split(/\s+/);

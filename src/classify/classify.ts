@@ -1,21 +1,13 @@
 import { isObject } from '../control/check.js';
 import { classifyStatus } from './status.js';
 import { DATABASES, LAST_RESORT, MESSAGES, NETWORK } from './tables.js';
-import {
-  ABORTED,
-  type Classification,
-  type Fields,
-  lookUp,
-  PERMANENT,
-  type RequestFacts,
-  SECONDWIND,
-  UNKNOWN,
-} from './verdict.js';
+import { ABORTED, type Classification, type Fields, lookUp, PERMANENT, SECONDWIND, UNKNOWN } from './verdict.js';
 
 /** Bounds the walk through causes and aggregates, which may be huge or cyclic. */
 export const MOST_ERRORS_READ = 64;
 
-export function classifyWith(failure: unknown, facts: RequestFacts): Classification {
+/** `redirected` says whether an HTTP redirect came before the failure, where the caller can tell. */
+export function classifyWith(failure: unknown, redirected?: boolean): Classification {
   let readsLeft = MOST_ERRORS_READ;
 
   /** An aggregate could succeed if any member could, and may have been applied if any member may. */
@@ -32,7 +24,7 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
     const text = `${message} ${error.errorLabels}`;
     let verdict: Classification | undefined =
       (error[SECONDWIND] as Classification | undefined) ??
-      (error.ajv || /(Zod|Vali|Validation)Error$/.test(name) ? PERMANENT : classifyStatus(error, facts)) ??
+      (error.ajv || /(Zod|Vali|Validation)Error$/.test(name) ? PERMANENT : classifyStatus(error)) ??
       (Array.isArray(errors) ? readMembers(errors) : undefined) ??
       lookUp(NETWORK, `${code} ${error.syscall}`) ??
       // Prisma hides a raw query's own code in `meta`.
@@ -52,7 +44,7 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
       };
     }
     // fetch throws the same error for a refused request as for a served one that redirected to a dead port.
-    const mayHaveRedirected = facts.redirected ?? (name === 'TypeError' || (error as Fields).request?._redirectCount);
+    const mayHaveRedirected = redirected ?? (name === 'TypeError' || (error as Fields).request?._redirectCount);
     return verdict && mayHaveRedirected ? { ...verdict, mayHaveApplied: true } : verdict;
   }
 
@@ -65,10 +57,10 @@ export function classifyWith(failure: unknown, facts: RequestFacts): Classificat
 }
 
 /** Judges an error or a failing `Response`, following `cause` and `errors`. Never throws. */
-export const classify = (failure: unknown): Classification => ({ ...classifyWith(failure, {}) });
+export const classify = (failure: unknown): Classification => ({ ...classifyWith(failure) });
 
 /** True only for a failure that is recognised as one that could succeed later. */
 export function isTransient(failure: unknown): boolean {
-  const { kind } = classifyWith(failure, {});
+  const { kind } = classifyWith(failure);
   return kind === 'transient' || kind === 'already-retried';
 }

@@ -1,4 +1,4 @@
-import type { Classification, Fields, RequestFacts } from './verdict.js';
+import type { Classification, Fields } from './verdict.js';
 import { headerReader, isQuotaSpent, serverWaitMs } from './wait-headers.js';
 
 /** True for the `Response` of any fetch implementation. */
@@ -12,7 +12,7 @@ export const isResponse = (value: unknown): value is Response =>
 const GRPC_AS_HTTP: Record<number, number> = { 4: 503, 8: 429, 10: 503, 14: 503 };
 
 /** Judges a response, or the error of an HTTP, AWS or gRPC client, by its status and headers. */
-export function classifyStatus(failure: Fields, facts: RequestFacts): Classification | undefined {
+export function classifyStatus(failure: Fields): Classification | undefined {
   const response = failure.response ?? failure.$response ?? failure;
   const status = [
     failure.status,
@@ -28,14 +28,13 @@ export function classifyStatus(failure: Fields, facts: RequestFacts): Classifica
   const retryAfterMs = serverWaitMs(header, code === 429);
   const hasWait = retryAfterMs !== undefined;
   const advice = header('x-should-retry') || header('stripe-should-retry');
-  const isStillRunning = code === 409 && !!facts.isKeyed && (hasWait || advice === 'true' || !!facts.mayHaveApplied);
-  const throttled = code === 429 || isStillRunning || (code === 403 && (hasWait || isQuotaSpent(header)));
+  const throttled = code === 429 || (code === 403 && (hasWait || isQuotaSpent(header)));
   const isTransient =
     throttled || advice === 'true' || /408|42[15]|5(?!0[15])../.test(code) || (code === 413 && hasWait);
   const saysStop = advice === 'false' || header('x-envoy-ratelimited') || header('grpc-retry-pushback-ms')[0] === '-';
   return {
     kind: !isTransient ? 'permanent' : saysStop ? 'already-retried' : 'transient',
-    mayHaveApplied: !!response.redirected || !(facts.notAppliedStatuses ?? [421, 425]).includes(status),
+    mayHaveApplied: !!response.redirected || !/42[15]/.test(code),
     throttled,
     retryAfterMs,
     status,

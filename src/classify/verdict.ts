@@ -15,17 +15,6 @@ export interface Classification {
   readonly status?: number;
 }
 
-/** What an HTTP client knows of the request, and the failure alone does not say. */
-export interface RequestFacts {
-  readonly notAppliedStatuses?: readonly number[];
-  /** Whether a redirect came before the failure. `undefined` means that one may have. */
-  redirected?: boolean;
-  /** The request carries an idempotency key. */
-  readonly isKeyed?: boolean;
-  /** An earlier attempt of the call may have been applied. */
-  readonly mayHaveApplied?: boolean;
-}
-
 /** Anything thrown. Classification reads fields by name and imports no driver. */
 // biome-ignore lint/suspicious/noExplicitAny: the fields of other libraries' errors have no common type
 export type Fields = Record<PropertyKey, any>;

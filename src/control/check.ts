@@ -50,7 +50,7 @@ export function withOptions<Base extends object>(
   prefix = '',
 ): Base {
   if (options === undefined) return base;
-  check(`${prefix}options`, options, anObject);
+  check(prefix.slice(0, -1) || 'options', options, anObject);
   const merged = { ...base } as Record<string, unknown>;
   for (const name in options) {
     const value = (options as Record<string, unknown>)[name];

@@ -1,4 +1,6 @@
-import type { RequestFacts } from '../classify/verdict.js';
+import { classifyWith } from '../classify/classify.js';
+import type { Classification } from '../classify/verdict.js';
+import { isObject } from '../control/check.js';
 import type { Attempt } from './attempt.js';
 import { Context } from './context.js';
 import type { SecondwindErrorOptions } from './errors.js';
@@ -10,7 +12,7 @@ import { abortReason, type Watcher } from './signals.js';
 const NO_SIGNALS: readonly AbortSignal[] = [];
 
 /** The state of one call. An adapter extends it to say how its attempts are sent. */
-export class Call implements Watcher, RequestFacts {
+export class Call implements Watcher {
   declare readonly settings: Settings;
   /** The state shared with the policy's other calls. `retry` has none. */
   declare readonly guard: Guard | undefined;
@@ -26,7 +28,7 @@ export class Call implements Watcher, RequestFacts {
   /** Cuts short what the call is waiting on. */
   declare wake: (() => void) | undefined;
   declare aborting: { error: unknown } | undefined;
-  declare key: string | undefined;
+  declare ownKey: string | undefined;
   declare history: AttemptRecord[] | undefined;
   /** The latest backoff, before any server's floor. */
   declare backoffMs: number | undefined;
@@ -62,6 +64,10 @@ export class Call implements Watcher, RequestFacts {
     return operation(new Context(attempt));
   }
 
+  verdictOn(failure: unknown): Classification {
+    return classifyWith(failure);
+  }
+
   nextTimeoutMs(): number {
     return this.settings.timeoutMs ?? Infinity;
   }
@@ -77,6 +83,9 @@ export class Call implements Watcher, RequestFacts {
 
   async onAbort(signal?: AbortSignal): Promise<void> {
     this.aborting ??= { error: abortReason(signal as AbortSignal) };
+    // A call that wraps this one will meet the same reason, and must not start the work again.
+    if (!this.isIdempotent && this.attempts && isObject(this.aborting.error))
+      registry().unsafe.add(this.aborting.error);
     const { wake } = this;
     // Two turns late, so that a result already on its way wins.
     await await undefined;

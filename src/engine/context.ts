@@ -20,8 +20,8 @@ export class Context implements AttemptContext {
 
   get idempotencyKey(): string {
     const { call } = this.#attempt;
-    call.key ??= call.settings.idempotencyKey ?? uuid();
-    return call.key;
+    call.ownKey ??= call.settings.idempotencyKey ?? uuid();
+    return call.ownKey;
   }
 
   get remainingMs(): number {

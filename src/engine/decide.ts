@@ -4,7 +4,7 @@ import { anAmount, check } from '../control/check.js';
 import { type Attempt, consult } from './attempt.js';
 import { Context } from './context.js';
 import { emit, observe } from './events.js';
-import type { Reason } from './explain.js';
+import { type Reason, registry } from './explain.js';
 import { release } from './release.js';
 
 /**
@@ -20,7 +20,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   if (kind === 'permanent' || (kind === 'aborted' && !call.aborting)) return 'permanent';
   if (interruption) return interruption;
 
-  const isUnsafe = call.mayHaveApplied && !call.isIdempotent;
+  const isUnsafe = call.mayHaveApplied && (!call.isIdempotent || registry().unsafe.has(attempt.result as object));
   const reconcile = isUnsafe && settings.reconcile;
   let limit: Reason | undefined;
   if (kind === 'already-retried') limit = kind;

@@ -43,12 +43,15 @@ type Ending = readonly [explanation: Explanation, serial: number];
 interface Registry {
   calls: number;
   readonly endings: WeakMap<object, Ending>;
+  /** Abort reasons that have cut short a call that is not safe to repeat. */
+  readonly unsafe: WeakSet<object>;
 }
 
 let cached: Registry | undefined;
 
 export const registry = (): Registry =>
-  (cached ??= (globalThis as Record<symbol, Registry>)[SECONDWIND] ??= { calls: 0, endings: new WeakMap() });
+  (cached ??= (globalThis as Record<symbol, Registry>)[SECONDWIND] ??=
+    { calls: 0, endings: new WeakMap(), unsafe: new WeakSet() });
 
 /** Says why the call that gave this error or failing value ended. `undefined` means that we don't know. */
 export const explain = (failure: unknown): Explanation | undefined => registry().endings.get(failure as object)?.[0];
@@ -73,7 +76,9 @@ export function innerEnding(failure: unknown, since: number): Explanation | unde
       error = error.cause ?? error.response ?? error.errors?.[0]
     ) {
       const ending = registry().endings.get(error);
-      if (ending && ending[1] > since) return ending[0];
+      // If another call began first, the attempt may have done more than this one call.
+      if (ending && ending[1] > since)
+        return { ...ending[0], mayHaveApplied: ending[0].mayHaveApplied || ending[1] > since + 1 };
     }
   } catch {
     // A getter that throws hides what lies behind it, and nothing more.

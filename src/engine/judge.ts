@@ -1,4 +1,3 @@
-import { classifyWith } from '../classify/classify.js';
 import { ABORTED, type Classification } from '../classify/verdict.js';
 import { anAmount, check, isObject } from '../control/check.js';
 import { type Attempt, consult } from './attempt.js';
@@ -10,7 +9,7 @@ const HISTORY_LENGTH = 10;
 /** The classifier's verdict, unless a call nested in this attempt has already decided. */
 function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked: unknown): Classification {
   if (call.aborting && threw) return ABORTED;
-  const verdict = { ...classifyWith(result, call) };
+  const verdict = { ...call.verdictOn(result) };
   if (isMarked) verdict.kind = 'transient';
   const inner = innerEnding(result, callsBefore);
   if (!inner || inner.reason === 'aborted') return verdict;

@@ -1,5 +1,5 @@
 import type { Fields } from '../classify/verdict.js';
-import { aFunction, withOptions } from '../control/check.js';
+import { aFunction, fail, withOptions } from '../control/check.js';
 import { runCall } from '../engine/loop.js';
 import { CALL_RULES } from '../engine/options.js';
 import { policySettings } from '../engine/policy-options.js';
@@ -44,6 +44,7 @@ export function createFetch(options?: FetchOptions): RetryFetch {
       const init: Fields = {};
       // Inherited fields too, since proxies pass a `Request` as the init.
       for (const name in givenInit) {
+        if (name in CALL_RULES && name !== 'signal') fail(`${name} belongs in init.retry`);
         if (name !== 'retry' && (givenInit as Fields)[name] !== undefined) init[name] = (givenInit as Fields)[name];
       }
       const url = parseUrl(urlOf(input));

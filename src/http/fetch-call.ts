@@ -58,7 +58,7 @@ export class FetchCall extends HttpCall {
       if (last) {
         const { error, value } = last.describe() as FailedAttempt<Response>;
         await settings.beforeRetry?.({ request, attempt: attempt.ordinal, error, response: value, signal });
-        if (this.isKeyed) request.headers.set(this.keyHeader, this.key as string);
+        if (this.isKeyed) request.headers.set(this.keyHeader, this.ownKey as string);
       }
       if (signal.aborted) throw signal.reason;
     } catch (error) {
@@ -74,6 +74,8 @@ export class FetchCall extends HttpCall {
     // A wrapper around fetch may change the headers that it is given.
     const init: RequestInit & { duplex?: 'half' } = { ...this.#init, headers: new Headers(headers), body, signal };
     if (isStream(body)) init.duplex = 'half';
+    // A hook's new form has a boundary of its own.
+    if (body instanceof FormData) (init.headers as Headers).delete('content-type');
     // A read has no effect for a redirect to hide.
     const isPlain = this.isRead || (init.redirect ?? 'follow') !== 'follow';
     const mustWatch = !isPlain && !init.integrity && canSeeRedirects();

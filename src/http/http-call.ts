@@ -1,3 +1,6 @@
+import { classifyWith } from '../classify/classify.js';
+import type { Classification, Fields } from '../classify/verdict.js';
+import { headerReader } from '../classify/wait-headers.js';
 import { aString, check, fail } from '../control/check.js';
 import { uuid } from '../control/system.js';
 import { Call } from '../engine/call.js';
@@ -21,7 +24,6 @@ export class HttpCall extends Call {
   /** The header that holds the idempotency key. */
   declare readonly keyHeader: string;
   declare readonly isKeyed: boolean;
-  declare readonly notAppliedStatuses: readonly number[] | undefined;
   /** Whether a redirect came before a failure, or `undefined` if there is no telling. */
   declare redirected: boolean | undefined;
 
@@ -37,19 +39,36 @@ export class HttpCall extends Call {
     }
     if (key) {
       // A missing id arrives as one of these words. As a key, it would make the server replay another order's answer.
-      if (/^(undefined|null)$/.test(key)) fail(`${name} is "${key}"`);
+      if (/^(undefined|null|NaN|\[object.*)$/.test(key)) fail(`${name} is "${key}"`);
       if (key !== (idempotencyKey ?? key)) fail(`${name} differs from idempotencyKey`);
       headers.set(name, key);
     }
 
     super(settings, undefined, guard);
     this.endpoint = url?.pathname;
-    this.key = key;
+    this.ownKey = key;
     this.keyHeader = name;
     this.isKeyed = !!key;
     this.isRead = /^(GET|HEAD)$/i.test(method);
     this.isIdempotent = settings.idempotent ?? (!!key || IDEMPOTENT_METHOD.test(method));
-    this.notAppliedStatuses = settings.notAppliedStatuses;
+  }
+
+  override verdictOn(failure: unknown): Classification {
+    const verdict = classifyWith(failure, this.redirected);
+    const { status, kind, retryAfterMs } = verdict;
+    if (!status) return verdict;
+    const response: Fields = (failure as Fields).response ?? failure;
+    const header = headerReader(response.headers ?? {});
+    // Otherwise a 409 is the application's own conflict.
+    const isStillRunning =
+      status === 409 &&
+      this.isKeyed &&
+      (kind === 'transient' || retryAfterMs !== undefined || this.mayHaveApplied) &&
+      header('x-should-retry') !== 'false' &&
+      !header('idempotent-replayed');
+    const { notAppliedStatuses = [421, 425] } = this.settings;
+    const mayHaveApplied = !!(this.redirected || response.redirected) || !notAppliedStatuses.includes(status);
+    return { ...verdict, mayHaveApplied, ...(isStillRunning && { kind: 'transient', throttled: true }) };
   }
 
   /** A write is never cut off by default, since that would turn a slow success into an unknown outcome. */

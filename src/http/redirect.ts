@@ -12,7 +12,8 @@ export const canSeeRedirects = (): boolean => !!globalThis.process?.versions?.no
 
 /** The request that the Fetch standard sends after a redirect. fetch follows any further ones by itself. */
 function redirected(from: string, status: number, location: string, init: RequestInit): [string, RequestInit] {
-  const url = new URL(location, from);
+  // A header's bytes arrive as Latin-1, and must not be encoded again as UTF-8.
+  const url = new URL(location.replace(/[\x80-\xff]/g, escape), from);
   const headers = new Headers(init.headers);
   const becomesGet = status === 303 || (status < 303 && /^POST$/i.test(init.method as string));
   if (anOrigin(url) || url.username || (!becomesGet && isStream(init.body))) fail('cannot follow the redirect');

@@ -13,7 +13,7 @@ export interface Fault {
   status?: number;
   /** Sent with `status`. */
   headers?: Record<string, string>;
-  /** The wait before the call, which its signal can abort. Infinity hangs. Default 0. */
+  /** The wait before the outcome, which its signal can abort. Infinity hangs. Default 0. */
   latencyMs?: number;
   /** Lets the real call happen first, as when a response is lost. Default false. */
   applied?: boolean;
@@ -74,10 +74,12 @@ function inject<Args extends unknown[], Result>(
       FAULT_RULES,
       'fault.',
     );
-    if (latencyMs)
-      await sleepOn(clock, latencyMs, args.map((arg) => (arg as Fields | undefined)?.signal).findLast(Boolean));
-    if (error === undefined && !status) return await target.apply(this, args);
-    if (applied) release(await target.apply(this, args));
+    const isReplaced = error !== undefined || status;
+    const result = applied ? await target.apply(this, args) : undefined;
+    if (isReplaced) release(result);
+    const signal = args.map((arg) => (arg as Fields | undefined)?.signal).findLast(Boolean);
+    if (latencyMs) await sleepOn(clock, latencyMs, signal);
+    if (!isReplaced) return applied ? (result as Awaited<Result>) : await target.apply(this, args);
     if (error === undefined) return answer(status as number, headers);
     throw errorFor(error);
   }

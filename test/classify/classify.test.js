@@ -182,6 +182,7 @@ describe('wait headers', () => {
     [{ ratelimit: '"day";r=5;t=900, "minute";r=0;t=30' }, 30_000],
     [{ ratelimit: '"minute";a=0;w=30' }, 30_000],
     [{ ratelimit: '"minute";r=1;t=30' }, undefined],
+    [{ 'x-ratelimit-reset': '1700000020000', date: new Date(1.7e12).toUTCString() }, 20_000],
     [{ 'ratelimit-reset': '7' }, 7000],
     [{ 'x-ratelimit-reset': '1700000020', date: new Date(1.7e12).toUTCString() }, 20_000],
   ])('%j', (headers, expected) => {

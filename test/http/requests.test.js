@@ -180,6 +180,13 @@ describe('requests', () => {
     });
   });
 
+  test('beforeRetry may replace a form', async () => {
+    const { url, requests } = await serve(503, 200);
+    const body = new FormData();
+    await quickFetch({ beforeRetry: ({ request }) => Object.assign(request, { body }) })(url, { method: 'PUT', body });
+    expect(`${requests[1].body}`).toContain(requests[1].headers['content-type'].split('=')[1]);
+  });
+
   test('a throwing beforeRetry ends the call with its error', async () => {
     const { url, requests } = await serve(425);
     const failure = new Error('no token');

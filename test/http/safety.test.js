@@ -1,4 +1,4 @@
-import { createFetch, explain } from 'secondwind';
+import { createFetch, explain, retry } from 'secondwind';
 import { describe, expect, test } from 'vitest';
 import { rejection } from '../support/helpers.js';
 import { closedUrl, serve } from '../support/server.js';
@@ -171,4 +171,45 @@ describe('redirects', () => {
     const { url } = await serve([303, { location: 'data:,forged' }]);
     await expect(quickFetch()(url, post())).rejects.toThrow('cannot follow');
   });
+});
+
+describe('inside another call', () => {
+  test.each([
+    ['its own timeout', (fetch, url) => retry(() => fetch(url, post({ signal: AbortSignal.timeout(100) })))],
+    [
+      "the outer call's timeout",
+      (fetch, url) => retry(({ signal }) => fetch(url, post({ signal })), { timeoutMs: 100 }),
+    ],
+  ])('an unkeyed POST cut short by %s is not sent again', async (_, call) => {
+    const { url } = await serve('hang');
+    expect(explain(await rejection(call(quickFetch(), url)))).toMatchObject({ reason: 'unsafe', attempts: 1 });
+  });
+
+  test('an earlier request that succeeded counts as applied', async () => {
+    const [{ url }, dead] = [await serve(200), await closedUrl()];
+    const fetch = quickFetch();
+    const error = await rejection(retry(() => fetch(url, post()).then(() => fetch(dead, post()))));
+    expect(explain(error).mayHaveApplied).toBe(true);
+  });
+
+  test('a createFetch over another knows of the redirect', async () => {
+    const { url, requests } = await serve([303, { location: await closedUrl() }]);
+    const error = await rejection(quickFetch({ fetch: createFetch({ maxAttempts: 1 }) })(url, post()));
+    expect([explain(error).mayHaveApplied, requests.length]).toEqual([true, 1]);
+  });
+});
+
+test('a replayed 409 is final', async () => {
+  const { url, requests } = await serve('drop', [409, { 'idempotent-replayed': 'true' }]);
+  expect([(await quickFetch()(url, keyed)).status, requests.length]).toEqual([409, 2]);
+});
+
+test('an option of ours outside init.retry is refused', async () => {
+  await expect(quickFetch()('http://127.0.0.1/', { idempotent: false })).rejects.toThrow('belongs in init.retry');
+});
+
+test('a Location in raw UTF-8 is followed', async () => {
+  const { url, requests } = await serve([303, { location: Buffer.from('/é').toString('latin1') }], 200);
+  await quickFetch()(url, post());
+  expect(requests[1].url).toBe('/%C3%A9');
 });
