@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
+    globalSetup: 'test/support/global-setup.js',
     testTimeout: 60_000,
     hookTimeout: 120_000,
     execArgv: ['--expose-gc'],

@@ -10,15 +10,17 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const micros = (ns) => `${(ns / 1000).toFixed(2)} µs`;
 
-const measure = (group, name, inFlight) =>
+const measure = (group, name, row) =>
   Number(
-    execFileSync(process.execPath, ['--no-warnings', here('measure.js'), group, name, inFlight], { encoding: 'utf8' }),
+    execFileSync(process.execPath, ['--no-warnings', here('measure.js'), group, name, JSON.stringify(row)], {
+      encoding: 'utf8',
+    }),
   );
 
 /** The cases take turns, so that a busy spell on the machine hits them all. */
-function addedCosts(group, { bare, ours, peers = [], inFlight = 100 }) {
-  const names = [bare, ours, ...peers];
-  const rounds = Array.from({ length: ROUNDS }, () => names.map((name) => measure(group, name, inFlight)));
+function addedCosts(group, row) {
+  const names = [row.bare, row.ours, ...(row.peers ?? [])];
+  const rounds = Array.from({ length: ROUNDS }, () => names.map((name) => measure(group, name, row)));
   const [bareNs, ...others] = names.map((_, column) => median(rounds.map((round) => round[column])));
   return others.map((ns) => ns - bareNs);
 }
@@ -29,9 +31,11 @@ console.log(
 console.log(
   '| Case | In flight | secondwind | Fastest peer | Its cost | Ratio | Target |\n|---|---|---|---|---|---|---|',
 );
+const reports = [];
 for (const file of readdirSync(here('cases'))) {
   const group = file.replace('.js', '');
-  const { rows } = await import(`./cases/${file}`);
+  const { rows, report } = await import(`./cases/${file}`);
+  if (report && [group, ''].includes(filter)) reports.push(report);
   for (const row of rows.filter(({ title }) => group === filter || title.includes(filter))) {
     const [oursNs, ...peerNs] = addedCosts(group, row);
     const fastestNs = Math.min(...peerNs);
@@ -48,3 +52,4 @@ for (const file of readdirSync(here('cases'))) {
     console.log(`| ${[row.title, row.inFlight ?? 100, micros(oursNs), ...against].join(' | ')} |`);
   }
 }
+for (const report of reports) console.log(['', ...(await report())].join('\n'));

@@ -1,8 +1,8 @@
 // Runs one case in this process and prints its CPU time per call, in nanoseconds.
-const [group, name, inFlightText] = process.argv.slice(2);
-const inFlight = Number(inFlightText);
+const [group, name, rowJson = '{}'] = process.argv.slice(2);
+const { inFlight = 100, ...row } = JSON.parse(rowJson);
 const { cases } = await import(`./cases/${group}.js`);
-const call = await cases[name]({ inFlight });
+const call = await cases[name]({ inFlight, ...row });
 
 const WARM_UP_MS = 300;
 const MEASURE_MS = 600;

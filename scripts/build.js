@@ -3,7 +3,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:f
 import { dirname, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { rollup } from 'rollup';
-import { INTERNAL_NAMES } from './internal-names.js';
+import { ENGINE_FILES, INTERNAL_NAMES } from './internal-names.js';
 
 const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entries = Object.values(exports).flatMap(
@@ -17,8 +17,9 @@ writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": fal
 
 // The most used names get the letters that compress best. No public or platform property is a letter, or one with `$`.
 const LETTERS = 'tenrsioacdulfphmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
-const sources = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.ts'));
-const text = sources.map((file) => readFileSync(`src/${file}`, 'utf8')).join('');
+const text = readdirSync('src/engine')
+  .map((file) => readFileSync(`src/engine/${file}`, 'utf8'))
+  .join('');
 const uses = (name) => text.split(new RegExp(`\\.${name}\\b`)).length;
 const mangleCache = Object.fromEntries(
   INTERNAL_NAMES.toSorted((a, b) => uses(b) - uses(a)).map((name, rank) => [
@@ -40,8 +41,10 @@ function inlineNumbers(code) {
 const typescript = {
   name: 'typescript',
   resolveId: (id, importer) => importer && resolve(dirname(importer), id.replace(/\.js$/, '.ts')),
-  transform: (code) =>
-    transformSync(inlineNumbers(code), { loader: 'ts', target: 'es2022', mangleProps, mangleCache }).code,
+  transform(code, id) {
+    const mangling = ENGINE_FILES.test(id) && { mangleProps, mangleCache };
+    return transformSync(inlineNumbers(code), { loader: 'ts', target: 'es2022', ...mangling }).code;
+  },
 };
 
 // A few chunks load faster than a file for each module. esbuild's bundler would turn `const` and `class` into `var`,

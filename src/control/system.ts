@@ -38,3 +38,14 @@ export const wallTime = (): number => Date.now();
 
 /** A UUID. Pages served over plain HTTP lack `crypto.randomUUID`, and get as many random bits in another shape. */
 export const uuid = (): string => crypto.randomUUID?.() ?? crypto.getRandomValues(new Uint32Array(4)).join('-');
+
+/** The real clock, with timers that do not keep the process alive. For upkeep, such as renewing a lease. */
+export const backgroundClock: Clock = {
+  now: () => performance.now(),
+  setTimer(callback, ms) {
+    const timer = setTimeout(callback, Math.min(Math.ceil(ms), LONGEST_TIMER_MS));
+    // Only Node's timers are objects.
+    timer.unref?.();
+    return () => clearTimeout(timer);
+  },
+};

@@ -93,7 +93,7 @@ export class Call implements Watcher {
   }
 
   /** Waits for `ms`, or until the call is woken, and never past the deadline. */
-  async pause(ms: number): Promise<void> {
+  async sleepFor(ms: number): Promise<void> {
     let cancelTimer: (() => void) | undefined;
     await new Promise<void>((wake) => {
       this.wake = wake;

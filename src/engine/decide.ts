@@ -41,7 +41,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   const reportError = (error: unknown): void => emit(settings, { type: 'hook-error', error });
   emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
   if (onRetry) observe(onRetry, { ...attempt.describe(), delayMs }).catch(reportError);
-  await call.pause(delayMs);
+  await call.sleepFor(delayMs);
   if (!reconcile || call.interruption()) return;
 
   const answer = await consult(call, (asking) => reconcile(new Context(asking)), call.nextTimeoutMs()).catch(

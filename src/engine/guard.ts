@@ -152,7 +152,7 @@ export class Guard {
     const { epoch } = circuit;
     const dueMs = this.#retryAfterMs() ?? Infinity;
     if (circuit.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft()) {
-      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.pause(0);
+      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.sleepFor(0);
       return 'circuit-open';
     }
     return this.#probeQueue.wait(call, (_, waitedMs) => {

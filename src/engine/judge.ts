@@ -14,9 +14,8 @@ function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked:
   const inner = innerEnding(result, callsBefore);
   if (!inner || inner.reason === 'aborted') return verdict;
   const { reason, attempts, mayHaveApplied } = inner;
-  // An inner call that was set to try once, or that could not tell what `reconcile` can, leaves the retry to us.
-  const isOurs =
-    reason === 'unsafe' ? call.settings.reconcile && !call.isIdempotent : reason === 'attempts' && attempts < 2;
+  // An inner call that was set to try once leaves the retry to us.
+  const isOurs = reason === 'attempts' && attempts < 2;
   if (!isOurs && verdict.kind !== 'permanent') verdict.kind = reason === 'permanent' ? reason : 'already-retried';
   return { ...verdict, mayHaveApplied };
 }

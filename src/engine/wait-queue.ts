@@ -33,7 +33,7 @@ export class WaitQueue extends Map<Call, number> {
         // Those behind look at the head now and then, and less often in a long queue.
         const sleepMs = Math.min(Math.max(answer, 1), Math.max(VANISHED_MS, this.size));
         this.set(call, now + sleepMs);
-        await call.pause(sleepMs);
+        await call.sleepFor(sleepMs);
       }
     } finally {
       this.#leave(call);

@@ -1,0 +1,91 @@
+import { Buffer } from 'node:buffer';
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import type { Fields } from '../../classify/verdict.js';
+import { fail } from '../../control/check.js';
+import { IdempotencyError } from '../../idempotency/errors.js';
+import type { RequestBody } from '../../idempotency/http/fingerprint.js';
+import { sha256 } from '../../idempotency/identity.js';
+
+const EMPTY = Buffer.alloc(0);
+
+export const isUnread = (req: IncomingMessage): boolean =>
+  !req.readableDidRead && !req.readableEnded && !req.readableFlowing;
+
+/**
+ * Reads the body, and leaves it in the stream for the application's own parser.
+ * A stream cannot be refilled once it has ended, so the chunks are caught as Node pushes them in.
+ */
+export function peekBody(req: IncomingMessage, checkSize: (bytes: number) => void): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = req.readableLength ? [req.read()] : [];
+    const [buffered = EMPTY] = chunks;
+    if (req.complete) {
+      req.unshift(buffered);
+      checkSize(buffered.length);
+      return resolve(buffered);
+    }
+    const { push } = req;
+    let size = buffered.length;
+    const onClose = (): void => reject(new IdempotencyError('handler-failed', 'the request was cut off'));
+    const stop = (): void => {
+      req.push = push;
+      req.off('close', onClose);
+    };
+    req.push = (chunk: Buffer | string | null) => {
+      if (chunk === null) {
+        const body = Buffer.concat(chunks);
+        stop();
+        resolve(body);
+        req.push(body);
+        return req.push(null);
+      }
+      chunks.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
+      size += Buffer.byteLength(chunk);
+      try {
+        checkSize(size);
+      } catch (error) {
+        stop();
+        reject(error);
+        req.resume();
+      }
+      // An empty push ends the pending read, so that the stream asks its source for more.
+      push.call(req, EMPTY);
+      return true;
+    };
+    if (req.destroyed) onClose();
+    req.on('close', onClose).read(0);
+  });
+}
+
+/** A file that multer, formidable or express-fileupload has parsed. Its temporary path differs on each retry. */
+async function fileIdentity(file: Fields): Promise<unknown> {
+  const path = file.path ?? file.filepath ?? file.tempFilePath;
+  const bytes = file.buffer ?? file.data;
+  if (!path && !bytes) fail('cannot see the contents of an uploaded file: mount idempotent() before the upload parser');
+  const hash = createHash('sha256');
+  if (path) for await (const chunk of createReadStream(path)) hash.update(chunk);
+  return [
+    file.fieldname,
+    file.originalname ?? file.originalFilename ?? file.name,
+    file.mimetype,
+    path ? hash.digest('hex') : sha256(bytes),
+  ];
+}
+
+/** The body of a request that a parser has already read. */
+export async function parsedBody(
+  headers: IncomingMessage['headers'],
+  { body, file, files }: Fields,
+): Promise<RequestBody> {
+  const isEmpty = !headers['transfer-encoding'] && !Number(headers['content-length']);
+  if (body === undefined && isEmpty) return EMPTY;
+  if (body === undefined) fail('the request body was read but not kept: mount idempotent() before whatever reads it');
+  const fields = Object.entries<Fields | Fields[]>({ ...(file && { file }), ...(typeof files === 'object' && files) });
+  if (!fields.length) return { parsed: body };
+  const uploads = await Promise.all(
+    fields.map(async ([name, list]) => [name, await Promise.all([list].flat().map(fileIdentity))]),
+  );
+  return { parsed: [body, uploads] };
+}

@@ -1,0 +1,67 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { IdempotencyError } from '../../idempotency/errors.js';
+import type { RequestBody } from '../../idempotency/http/fingerprint.js';
+import type { Gate } from '../../idempotency/http/gate.js';
+import type { Reply, ReplyHeaders } from '../../idempotency/http/reply.js';
+import type { IdempotencyContext } from '../../idempotency/options.js';
+import type { Awaitable } from '../../idempotency/store.js';
+import { Recorder, setHeaders } from './recorder.js';
+
+/** What differs between the frameworks that are built on `node:http`. */
+export interface NodeExchange<Req> {
+  readonly request: Req;
+  readonly req: IncomingMessage;
+  readonly res: ServerResponse;
+  readonly target: string;
+  /** The headers that earlier middleware has set. */
+  inheritedHeaders(): ReplyHeaders;
+  readBody(): Awaitable<RequestBody>;
+  runHandler(context: IdempotencyContext): void;
+  /** Called before a reply of ours is written. */
+  takeOver?(): void;
+}
+
+export function sendReply(res: ServerResponse, { status, headers, body }: Reply): void {
+  res.statusCode = status;
+  setHeaders(res, headers);
+  res.end(body);
+}
+
+/** Runs the handler or answers in its place. Rejects only if the handler has not run, as when `scope` throws. */
+export async function serveOnce<Req>(gate: Gate<Req>, exchange: NodeExchange<Req>): Promise<void> {
+  const { request, req, res, target } = exchange;
+  let recorder: Recorder | undefined;
+  const reply = await gate.handle({
+    request,
+    method: req.method as string,
+    target,
+    key: req.headers[gate.options.header] as string | undefined,
+    contentType: req.headers['content-type'],
+    readBody() {
+      gate.checkSize(Number(req.headers['content-length']));
+      return exchange.readBody();
+    },
+    async record(recording) {
+      // Node discards the unread body of a client that has left, so the handler would store a false failure.
+      if (res.destroyed || req.socket?.destroyed) {
+        recording.context.release();
+        throw new IdempotencyError('handler-failed', 'the client has left');
+      }
+      recorder = new Recorder(res, gate as Gate<never>, recording, exchange.inheritedHeaders());
+      exchange.runHandler(recording.context);
+      return recorder.reply;
+    },
+  });
+  try {
+    if (!reply) recorder?.flush();
+    else if (recorder) recorder.replace(() => sendReply(res, reply));
+    else {
+      exchange.takeOver?.();
+      sendReply(res, reply);
+    }
+  } catch (error) {
+    // Node has refused a status or a header. Without us, the handler's own call would have thrown.
+    gate.protocol.access.tell(error);
+    res.destroy();
+  }
+}

@@ -1,0 +1,2 @@
+export { type RedisStoreOptions, redisStore } from '../idempotency/stores/redis.js';
+export type { RedisClient } from '../idempotency/stores/redis-client.js';

@@ -1,0 +1,61 @@
+import { Buffer } from 'node:buffer';
+import { asBuffer } from '../encode.js';
+import { IdempotencyError, titleOf } from '../errors.js';
+
+export type ReplyHeaders = Record<string, string | number | string[] | undefined>;
+
+/** A whole response, with its header names in lower case. */
+export interface Reply {
+  readonly status: number;
+  readonly headers: ReplyHeaders;
+  /** `undefined` if it was too large to keep. */
+  readonly body: Uint8Array | undefined;
+}
+
+/** Headers that describe one connection or one moment. */
+const TRANSIENT_HEADER = /^(connection|keep-alive|transfer-encoding|content-length|trailer|upgrade|date)$/;
+const CREDENTIAL_HEADER =
+  /cookie|authorization|authentication-info|secret|jwt|api-?key|(auth|access|refresh|[cx]srf|session|security|id)-?token/;
+
+/** A stored failure will only be replayed, so a retry is useless. */
+export const isFinalFailure = (status: number): boolean => status >= 500 || status === 429;
+
+/** The stored form: a line of JSON, then the body in base64. */
+export function toResult({ status, headers, body }: Reply): string {
+  const kept: ReplyHeaders = {};
+  for (const name in headers) {
+    if (!TRANSIENT_HEADER.test(name) && !CREDENTIAL_HEADER.test(name)) kept[name] = headers[name];
+  }
+  const head = JSON.stringify({ status, headers: kept });
+  return body ? `${head}\n${asBuffer(body).toString('base64')}` : head;
+}
+
+export function replayOf(result: string): Reply {
+  const bodyAt = result.indexOf('\n') + 1;
+  const { status, headers }: Reply = JSON.parse(bodyAt ? result.slice(0, bodyAt) : result);
+  const reply = bodyAt
+    ? { status, headers, body: Buffer.from(result.slice(bodyAt), 'base64') }
+    : problemOf(new IdempotencyError('result-not-stored', `its ${status} response was too large`), {
+        originalStatus: status,
+        location: headers.location,
+      });
+  reply.headers['idempotent-replayed'] = 'true';
+  if (isFinalFailure(status)) reply.headers['x-should-retry'] = 'false';
+  return reply;
+}
+
+/** RFC 9457 problem details. */
+export function problemOf({ code, status, message, retryAfterMs }: IdempotencyError, extra?: object): Reply {
+  const headers: ReplyHeaders = { 'content-type': 'application/problem+json' };
+  if (retryAfterMs) headers['retry-after'] = `${retryAfterMs / 1000}`;
+  if (retryAfterMs || status === 500) headers['x-should-retry'] = `${!!retryAfterMs}`;
+  const problem = {
+    type: `urn:secondwind:problem:${code}`,
+    title: titleOf(code),
+    status,
+    detail: message,
+    code,
+    ...extra,
+  };
+  return { status, headers, body: Buffer.from(JSON.stringify(problem)) };
+}
