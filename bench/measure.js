@@ -4,7 +4,7 @@ const { inFlight = 100, ...row } = JSON.parse(rowJson);
 const { cases } = await import(`./cases/${group}.js`);
 const call = await cases[name]({ inFlight, ...row });
 
-const WARM_UP_MS = 300;
+const WARM_UP_MS = row.warmUpMs ?? 400;
 const MEASURE_MS = 600;
 
 /** Keeps `inFlight` calls going until `total` are done, then lets timers and finalizers run, as a server would. */
@@ -30,5 +30,6 @@ async function runFor(ms) {
 
 await runFor(WARM_UP_MS);
 console.log(await runFor(MEASURE_MS));
-await call.close?.();
+// Not awaited: a client would complain of its server's end.
+call.close?.();
 process.exit(0);

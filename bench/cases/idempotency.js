@@ -70,7 +70,16 @@ const RUNNERS = {
   bare: () => async (_, body) => body,
   memory: () => ours(memoryStore(UNLIMITED)),
   '@node-idempotency/core': () => peer(new MemoryStorageAdapter()),
-  redis: () => onRedis(async (url) => ours(redisStore(await createClient({ url }).connect()))),
+  redis: () =>
+    onRedis(async (url) =>
+      ours(
+        redisStore(
+          await createClient({ url })
+            .on('error', () => {})
+            .connect(),
+        ),
+      ),
+    ),
   '@node-idempotency/core on Redis': () =>
     onRedis(async (url) => {
       const storage = new RedisStorageAdapter({ url });
@@ -116,7 +125,7 @@ export const rows = [
     ours: 'redis',
     peers: ['@node-idempotency/core on Redis'],
   }),
-  ...sized('`idempotent` on `node:http`, memory', { bare: 'http', ours: 'middleware' }),
+  ...sized('`idempotent` on `node:http`, memory', { bare: 'http', ours: 'middleware', warmUpMs: 2000 }),
 ];
 
 /** Counts the commands that reach a real Redis. */

@@ -87,8 +87,10 @@ export function createIdempotency<Tx = unknown, Payload = any>(
   ): Promise<T> {
     check('the call', call, anObject);
     check('the function', fn, aFunction);
-    for (const name in call)
-      if (!/^(key|scope|payload)$/.test(name)) fail(`unknown field ${name}: use key, scope and payload`);
+    for (const name in call) {
+      if (name !== 'key' && name !== 'scope' && name !== 'payload')
+        fail(`unknown field ${name}: use key, scope and payload`);
+    }
     if (inTransaction) protocol.checkTransactions();
     let value: T | undefined;
     let thrown: { error: unknown } | undefined;

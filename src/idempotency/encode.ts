@@ -4,13 +4,8 @@ import { fail } from '../control/check.js';
 
 /** Also what ends a cycle. */
 const DEEPEST = 500;
-/** Text that JSON quotes as it is. */
-const PLAIN_TEXT = /^[ !#-[\]-~]*$/;
-const SHORT_TEXT = 64;
 
-const quote = (text: string): string =>
-  text.length < SHORT_TEXT && PLAIN_TEXT.test(text) ? `"${text}"` : JSON.stringify(text);
-const tagged = (type: string, json: string): string => `{"$type":"${type}","value":${json}}`;
+const tagged = ($type: string, value?: unknown): object => ({ $type, value });
 
 export const asBuffer = (bytes: ArrayBufferView): Buffer =>
   Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
@@ -19,67 +14,70 @@ export const asBuffer = (bytes: ArrayBufferView): Buffer =>
  * JSON, with tags for the values that JSON would lose or confuse. `isCanonical` sorts the keys of objects.
  * Both stored results and fingerprints depend on this text, so a change to it needs a new record version.
  */
-export function encode(value: unknown, isCanonical: boolean, depth = 0): string {
-  switch (typeof value) {
-    case 'string':
-      return quote(value);
-    case 'number':
-      return Number.isFinite(value) ? `${value}` : tagged('Number', `"${value}"`);
-    case 'boolean':
-      return `${value}`;
-    case 'bigint':
-      return tagged('BigInt', `"${value}"`);
-    case 'undefined':
-      return tagged('Undefined', '0');
-    case 'object':
-      if (depth > DEEPEST) fail(`a value is cyclic, or nested more than ${DEEPEST} deep`);
-      return value === null ? 'null' : encodeObject(value, isCanonical, depth + 1);
-    default:
-      return fail(`a ${typeof value} cannot be encoded`);
-  }
+export const encode = (value: unknown, isCanonical: boolean): string => JSON.stringify(toPlain(value, isCanonical, 0));
+
+/** A value that JSON keeps whole. What needs no change is not copied. */
+function toPlain(value: unknown, isCanonical: boolean, depth: number): unknown {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
+  if (typeof value === 'number') return Number.isFinite(value) ? value : tagged('Number', `${value}`);
+  if (typeof value === 'bigint') return tagged('BigInt', `${value}`);
+  if (value === undefined) return tagged('Undefined');
+  if (typeof value !== 'object') fail(`a ${typeof value} cannot be encoded`);
+  if (depth > DEEPEST) fail(`a value is cyclic, or nested more than ${DEEPEST} deep`);
+  if (Array.isArray(value)) return plainArray(value, isCanonical, depth + 1);
+  const isInstance = value.constructor !== Object || typeof (value as Fields).toJSON === 'function';
+  const special = isInstance ? plainInstance(value, isCanonical, depth + 1) : undefined;
+  return special === undefined ? plainObject(value, isCanonical, depth + 1) : special;
 }
 
-function encodeObject(value: Fields, isCanonical: boolean, depth: number): string {
-  let text = '';
-  if (Array.isArray(value)) {
-    for (const item of value) text += `${text && ','}${encode(item, isCanonical, depth)}`;
-    return `[${text}]`;
+function plainArray(items: unknown[], isCanonical: boolean, depth: number): unknown[] {
+  let copy = items;
+  for (let index = 0; index < items.length; index++) {
+    const item = toPlain(items[index], isCanonical, depth);
+    if (item === items[index]) continue;
+    if (copy === items) copy = [...items];
+    copy[index] = item;
   }
-  if (value.constructor !== Object || typeof value.toJSON === 'function') {
-    const special = encodeInstance(value, isCanonical, depth);
-    if (special) return special;
-  }
+  return copy;
+}
+
+function plainObject(value: Fields, isCanonical: boolean, depth: number): unknown {
   const keys = Object.keys(value);
   if (isCanonical) sort(keys);
-  if (value.$type !== undefined)
+  // One would be taken for a tag, and the other cannot be assigned.
+  if (value.$type !== undefined || keys.includes('__proto__')) {
     return tagged(
       'Object',
-      encode(
+      plainArray(
         keys.map((key) => [key, value[key]]),
         isCanonical,
         depth,
       ),
     );
-  for (const key of keys) {
-    const item = value[key];
-    if (item !== undefined) text += `${text && ','}${quote(key)}:${encode(item, isCanonical, depth)}`;
   }
-  return `{${text}}`;
+  let copy: Fields = isCanonical ? {} : value;
+  for (const key of keys) {
+    const field = value[key];
+    if (field === undefined) continue;
+    const item = toPlain(field, isCanonical, depth);
+    if (copy === value && item !== field) copy = { ...value };
+    if (copy !== value) copy[key] = item;
+  }
+  return copy;
 }
 
-function encodeInstance(value: Fields, isCanonical: boolean, depth: number): string | undefined {
-  if (ArrayBuffer.isView(value)) {
-    return tagged(Buffer.isBuffer(value) ? 'Buffer' : 'Bytes', `"${asBuffer(value).toString('base64')}"`);
-  }
+function plainInstance(value: Fields, isCanonical: boolean, depth: number): unknown {
+  if (ArrayBuffer.isView(value))
+    return tagged(Buffer.isBuffer(value) ? 'Buffer' : 'Bytes', asBuffer(value).toString('base64'));
   // By tag, since Jest's sandbox has classes of its own.
   const type = Object.prototype.toString.call(value).slice('[object '.length, -1);
-  if (type === 'ArrayBuffer') return encode(new Uint8Array(value as ArrayBuffer), isCanonical);
-  if (type === 'Date') return tagged(type, `"${value.getTime()}"`);
+  if (type === 'ArrayBuffer') return plainInstance(new Uint8Array(value as ArrayBuffer), isCanonical, depth);
+  if (type === 'Date') return tagged(type, `${value.getTime()}`);
   if (type === 'Map' || type === 'Set') {
-    const items = [...(value as Set<unknown>)].map((item) => encode(item, isCanonical, depth));
-    return tagged(type, `[${isCanonical ? items.sort() : items}]`);
+    const items = plainArray([...(value as Set<unknown>)], isCanonical, depth);
+    return tagged(type, isCanonical ? items.map((item) => JSON.stringify(item)).sort() : items);
   }
-  if (typeof value.toJSON === 'function') return encode(value.toJSON(), isCanonical, depth);
+  if (typeof value.toJSON === 'function') return toPlain(value.toJSON(), isCanonical, depth);
   // Any two of these would look alike, having no fields that we can see.
   const name = value.constructor?.name ?? 'Object';
   if (type !== 'Object' || (name !== 'Object' && !Object.keys(value).length)) fail(`a ${name} cannot be encoded`);

@@ -62,7 +62,11 @@ export async function startRedis({ port, flags = [] } = {}) {
     port: own,
     url: `redis://127.0.0.1:${own}`,
     child,
-    stop: () => stop().then(() => rmSync(dir, { recursive: true, force: true })),
+    stop() {
+      const stopped = stop();
+      rmSync(dir, { recursive: true, force: true });
+      return stopped;
+    },
   };
 }
 
