@@ -28,7 +28,7 @@ export type {
   RetryOptions,
 } from './engine/options.js';
 export { createPolicy, type Policy, type PolicyControls } from './engine/policy.js';
-export type { PolicyOptions } from './engine/policy-options.js';
+export type { Fleet, PolicyOptions } from './engine/policy-options.js';
 export { retry } from './engine/retry.js';
 export { createFetch, type RetryFetch } from './http/create-fetch.js';
 export type {

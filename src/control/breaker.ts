@@ -28,6 +28,8 @@ export interface BreakerOptions extends OpeningOptions {
   minDurationMs?: number;
 }
 
+export const BREAKER_DEFAULTS = { minFailures: 10, minDurationMs: 3000 };
+
 const RULES: Rules<BreakerOptions> = {
   minFailures: aCount,
   minDurationMs: anAmount,
@@ -37,8 +39,7 @@ const RULES: Rules<BreakerOptions> = {
 };
 
 export function outageBreaker(options?: BreakerOptions): BreakerFactory {
-  const defaults = { minFailures: 10, minDurationMs: 3000 };
-  const { minFailures, minDurationMs, ...opening } = withOptions(defaults, options, RULES, 'breaker.');
+  const { minFailures, minDurationMs, ...opening } = withOptions(BREAKER_DEFAULTS, options, RULES, 'breaker.');
   return ({ clock }) => {
     let failures = 0;
     let firstFailureAt = 0;

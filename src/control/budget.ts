@@ -35,6 +35,8 @@ export interface BudgetOptions {
   maxWaitMs?: number;
 }
 
+export const BUDGET_DEFAULTS = { burst: 10, ratio: 0.1, maxWaitMs: 6000 };
+
 const RULES: Rules<BudgetOptions> = { burst: aCount, ratio: anAmount, maxWaitMs: anAmount };
 
 /** The queue drains at this share of the call rate, so that a recovering server sees no spike. */
@@ -53,12 +55,7 @@ const LOST_RETRY_MS = 60_000;
 const ONE_TOKEN = 0.999999;
 
 export function tokenBudget(options?: BudgetOptions): BudgetFactory {
-  const { burst, ratio, maxWaitMs } = withOptions(
-    { burst: 10, ratio: 0.1, maxWaitMs: 6000 },
-    options,
-    RULES,
-    'budget.',
-  );
+  const { burst, ratio, maxWaitMs } = withOptions(BUDGET_DEFAULTS, options, RULES, 'budget.');
   return ({ clock, random }) => {
     let inFlight = 0;
     let freeAt = 0;

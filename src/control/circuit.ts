@@ -1,4 +1,4 @@
-import type { Breaker, BreakerFactory } from './breaker.js';
+import type { BreakerFactory } from './breaker.js';
 import type { Outcome } from './budget.js';
 import type { Environment } from './system.js';
 
@@ -11,18 +11,15 @@ export interface Pass {
   epoch: number;
   /** Which probe this is, if it is one. */
   probe: number | undefined;
-  /** Counted from 1. */
-  readonly ordinal: number;
+  readonly isRetry: boolean | undefined;
   readonly startedAt: number;
 }
 
 /** The breaker's state machine: who may pass, when to probe, and how fast to refuse. */
 export interface Circuit {
-  phase: CircuitState;
-  epoch: number;
+  readonly phase: CircuitState;
   /** When the next probe may go. Infinity while isolated. */
-  probeAt: number;
-  breaker: Breaker;
+  readonly probeAt: number;
   /** Whether ordinary attempts are refused: none while closed, and only the failing paths while they are few. */
   blocks(path: string | undefined): boolean;
   /** Lets the attempt through if it is not blocked, or as a probe if one is due. */
@@ -31,20 +28,35 @@ export interface Circuit {
   mayRefuse(): boolean;
   /** A failure without a path, such as a refused connection, is the whole dependency's. */
   report(pass: Pass, outcome: Outcome, path?: string): void;
-  open(): void;
+  /** The call of this failed attempt has given up. */
+  giveUp(pass: Pass, reason: string): void;
+}
+
+/** A circuit whose state is kept in this process. */
+export interface LocalCircuit extends Circuit {
+  phase: CircuitState;
+  probeAt: number;
   isolate(): void;
   close(): void;
 }
+
+export const OPEN_MS = 500;
+export const MAX_OPEN_MS = 2000;
 
 /** So many failing paths take the whole origin down. */
 const PATHS_IN_OUTAGE = 3;
 const REFUSAL_BURST = 10;
 
-export function createCircuit(makeBreaker: BreakerFactory, environment: Environment, onChange: () => void): Circuit {
+export function createCircuit(
+  makeBreaker: BreakerFactory,
+  environment: Environment,
+  onChange: () => void,
+): LocalCircuit {
   const { clock, random } = environment;
-  const breaker = makeBreaker(environment);
-  const openMs = breaker.openMs ?? 500;
-  const maxOpenMs = Math.max(breaker.maxOpenMs ?? 2000, openMs);
+  let breaker = makeBreaker(environment);
+  const openMs = breaker.openMs ?? OPEN_MS;
+  const maxOpenMs = Math.max(breaker.maxOpenMs ?? MAX_OPEN_MS, openMs);
+  let epoch = 0;
   let probes = 0;
   let ceilingMs = 0;
   let failures = 0;
@@ -59,26 +71,38 @@ export function createCircuit(makeBreaker: BreakerFactory, environment: Environm
     circuit.probeAt = probeAt;
     if (phase === circuit.phase) return;
     circuit.phase = phase;
-    circuit.epoch++;
+    epoch++;
     onChange();
   }
 
   /** The paths that are still allowed start with a clean record. */
   function refuse(paths: typeof failingPaths): void {
     failingPaths = refusedPaths = paths;
-    circuit.breaker = makeBreaker(environment);
+    breaker = makeBreaker(environment);
   }
 
-  const circuit: Circuit = {
+  function open(): void {
+    const now = clock.now();
+    ceilingMs = Math.min(2 * ceilingMs, maxOpenMs);
+    if (circuit.phase === 'closed') {
+      ceilingMs = openMs;
+      refusalGapMs = (failures && (now - firstFailureAt) / failures / 2) || 1;
+      refusedUntil = now;
+      // A rule may open without a run of failures, for slow calls.
+      isAllDown ||= !failingPaths.length;
+      refuse(failingPaths);
+    }
+    become('open', now + Math.max(openMs, (ceilingMs * (1 + random())) / 2));
+  }
+
+  const circuit: LocalCircuit = {
     phase: 'closed',
-    epoch: 0,
     probeAt: 0,
-    breaker,
 
     blocks: (path) => circuit.phase !== 'closed' && (isAllDown || refusedPaths.includes(path)),
 
     admit(pass, path) {
-      pass.epoch = circuit.epoch;
+      pass.epoch = epoch;
       if (!circuit.blocks(path)) return true;
       if (clock.now() < circuit.probeAt) return false;
       pass.probe = ++probes;
@@ -94,11 +118,11 @@ export function createCircuit(makeBreaker: BreakerFactory, environment: Environm
       return isAllowed;
     },
 
-    report({ epoch, probe, ordinal, startedAt }, outcome, path) {
+    report({ epoch: admittedIn, probe, isRetry, startedAt }, outcome, path) {
       const failed = outcome === 'failure';
-      if (epoch !== circuit.epoch) return;
+      if (admittedIn !== epoch) return;
       if (failed) {
-        if (ordinal < 2 && !failures++) firstFailureAt = clock.now();
+        if (!isRetry && !failures++) firstFailureAt = clock.now();
         failingPaths = [...new Set([...failingPaths, path])].slice(0, PATHS_IN_OUTAGE);
         isAllDown = !path || failingPaths.length === PATHS_IN_OUTAGE;
       } else if (outcome === 'success') {
@@ -108,35 +132,26 @@ export function createCircuit(makeBreaker: BreakerFactory, environment: Environm
         if (probe === probes) circuit.probeAt = clock.now();
         return;
       }
-      if (probe) failed ? circuit.open() : circuit.close();
-      else if (circuit.breaker.record(failed, ordinal > 1, startedAt)) {
-        circuit.phase === 'closed' ? circuit.open() : refuse(failingPaths);
+      if (probe) failed ? open() : circuit.close();
+      else if (breaker.record(failed, !!isRetry, startedAt)) {
+        circuit.phase === 'closed' ? open() : refuse(failingPaths);
       }
     },
 
-    open() {
-      const now = clock.now();
-      ceilingMs = Math.min(2 * ceilingMs, maxOpenMs);
-      if (circuit.phase === 'closed') {
-        ceilingMs = openMs;
-        refusalGapMs = (failures && (now - firstFailureAt) / failures / 2) || 1;
-        refusedUntil = now;
-        // A rule may open without a run of failures, for slow calls.
-        isAllDown ||= !failingPaths.length;
-        refuse(failingPaths);
-      }
-      become('open', now + Math.max(openMs, (ceilingMs * (1 + random())) / 2));
+    giveUp(pass, reason) {
+      const opens = (breaker.openOn as string[] | undefined)?.includes(reason);
+      if (opens && circuit.phase === 'closed' && pass.epoch === epoch) open();
     },
 
     isolate() {
       isAllDown = true;
-      circuit.epoch++;
+      epoch++;
       become('open', Infinity);
     },
 
     close() {
       failures = 0;
-      circuit.epoch++;
+      epoch++;
       refuse([]);
       become('closed', 0);
     },

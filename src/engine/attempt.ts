@@ -1,6 +1,6 @@
 import { isResponse } from '../classify/status.js';
 import type { Classification } from '../classify/verdict.js';
-import type { Pass } from '../control/circuit.js';
+import type { Circuit, Pass } from '../control/circuit.js';
 import type { Call } from './call.js';
 import { emit } from './events.js';
 import { registry } from './explain.js';
@@ -24,6 +24,10 @@ export class Attempt implements Pass {
   /** The verdict before `shouldRetry` had its say. */
   declare ownVerdict: Classification | undefined;
   declare controller: AbortController | undefined;
+  /** The circuit that let it through. */
+  declare circuit: Circuit | undefined;
+  /** It holds a token of the retry budget. */
+  declare isRetry: boolean | undefined;
   declare epoch: number;
   declare probe: number | undefined;
 
@@ -62,7 +66,7 @@ const invoke = (attempt: Attempt): unknown => attempt.call.invoke(attempt);
 
 /** Awaits a hook as if it were an attempt, and throws if an abort, the deadline or `timeoutMs` comes first. */
 export const consult = <T>(call: Call, hook: (attempt: Attempt) => T, timeoutMs = Infinity): Promise<Awaited<T>> =>
-  race(new Attempt(call), hook, timeoutMs, call.timeLeft(), ({ threw, result }) => {
+  race(new Attempt(call), hook, timeoutMs, call.deadlineAt - call.settings.clock.now(), ({ threw, result }) => {
     if (threw) throw result;
     return result;
   }) as Promise<Awaited<T>>;

@@ -4,7 +4,7 @@ import { isObject } from '../control/check.js';
 import type { Attempt } from './attempt.js';
 import { Context } from './context.js';
 import type { SecondwindErrorOptions } from './errors.js';
-import { type AttemptRecord, type Reason, registry } from './explain.js';
+import { type AttemptRecord, type Explanation, type Reason, registry } from './explain.js';
 import type { Guard } from './guard.js';
 import type { Operation, Settings } from './options.js';
 import { abortReason, type Watcher } from './signals.js';
@@ -40,18 +40,21 @@ export class Call implements Watcher {
   declare waitedMs: number | undefined;
   /** The budget's latest answer. True from a grant until the retry is reported back to it. */
   declare grant: boolean | number | undefined;
-  /** The attempt that was last let through as a probe. */
-  declare probe: Attempt | undefined;
+  /** The attempt that its guard last let through. */
+  declare admitted: Attempt | undefined;
+  /** Why it gave up. */
+  declare explanation: Explanation | undefined;
   declare readonly operation: Operation<unknown> | undefined;
 
-  constructor(settings: Settings, operation?: Operation<unknown>, guard?: Guard) {
+  constructor(own: Settings, operation?: Operation<unknown>, guard?: Guard) {
+    const settings = registry().join?.(own) ?? own;
     this.settings = settings;
     this.guard = guard;
     this.serial = ++registry().calls;
     // Reading the clock is a quarter of a plain call's cost.
     this.startedAt = settings.deadlineMs < Infinity || settings.onEvent || settings.isTimed ? settings.clock.now() : 0;
     this.deadlineAt = this.startedAt + settings.deadlineMs;
-    this.signals = settings.signal ? [settings.signal] : NO_SIGNALS;
+    this.signals = settings.allSignals ?? (settings.signal ? [settings.signal] : NO_SIGNALS);
     this.isIdempotent = settings.idempotent !== false;
     this.operation = operation;
     this.attempts = 0;
@@ -72,13 +75,13 @@ export class Call implements Watcher {
     return this.settings.timeoutMs ?? Infinity;
   }
 
-  timeLeft(): number {
-    return Math.max(0, this.deadlineAt - this.settings.clock.now());
+  timeLeft(now = this.settings.clock.now()): number {
+    return Math.max(0, Math.min(this.deadlineAt - now, this.settings.inboundMs?.(!!this.last) ?? Infinity));
   }
 
   /** Why the call must end now, if it must. */
-  interruption(now = this.settings.clock.now()): Reason | undefined {
-    return this.aborting ? 'aborted' : now >= this.deadlineAt ? 'deadline' : undefined;
+  interruption(now?: number): Reason | undefined {
+    return this.timeLeft(now) ? this.aborting && 'aborted' : 'deadline';
   }
 
   async onAbort(signal?: AbortSignal): Promise<void> {

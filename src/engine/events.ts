@@ -15,6 +15,8 @@ export type EventDetail =
   | ({ type: 'give-up'; durationMs: number } & Explanation)
   /** The circuit changed state. */
   | { type: 'state'; state: CircuitState }
+  /** The policy has lost its fleet and uses its own state, or has joined it again. */
+  | { type: 'fleet'; state: 'local' | 'shared'; error?: unknown }
   /** `onRetry` or `reconcile` threw. */
   | { type: 'hook-error'; error: unknown };
 

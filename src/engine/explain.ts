@@ -1,6 +1,7 @@
 import { MOST_ERRORS_READ } from '../classify/classify.js';
 import { type Classification, type Fields, SECONDWIND } from '../classify/verdict.js';
 import { isObject } from '../control/check.js';
+import type { Settings } from './options.js';
 
 /** Why a call ended without success. */
 export type Reason =
@@ -45,6 +46,8 @@ interface Registry {
   readonly endings: WeakMap<object, Ending>;
   /** Abort reasons that have cut short a call that is not safe to repeat. */
   readonly unsafe: WeakSet<object>;
+  /** Set by `retryContext`: fits a call's settings to the inbound request that is being handled. */
+  join?: (settings: Settings) => Settings;
 }
 
 let cached: Registry | undefined;

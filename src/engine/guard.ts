@@ -1,10 +1,11 @@
-import type { Budget, Outcome } from '../control/budget.js';
-import { type Circuit, type CircuitState, createCircuit } from '../control/circuit.js';
+import type { Budget } from '../control/budget.js';
+import { type Circuit, type CircuitState, createCircuit, type LocalCircuit } from '../control/circuit.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { CircuitOpenError, OverloadError } from './errors.js';
 import { emit } from './events.js';
-import type { Reason } from './explain.js';
+import type { Explanation, Reason } from './explain.js';
+import { blamedPath, outcomeOf } from './outcome.js';
 import type { PolicySettings } from './policy-options.js';
 import { WaitQueue } from './wait-queue.js';
 
@@ -30,32 +31,33 @@ const PROBE_PATIENCE_MS = 2000;
 /** A loop of refusals never leaves the microtask queue, so one in this many waits for a timer. */
 const REFUSALS_PER_YIELD = 100;
 
-function outcomeOf({ verdict, ownVerdict }: Attempt): Outcome {
-  if (!verdict) return 'success';
-  // Declining to retry a recognised outage does not make the dependency healthy.
-  const { kind, throttled } = ownVerdict?.kind === 'transient' ? ownVerdict : verdict;
-  return kind === 'aborted' ? 'ignored' : throttled ? 'throttled' : kind === 'permanent' ? 'success' : 'failure';
-}
+export const guardFor = (settings: PolicySettings, origin?: string): Guard =>
+  settings.fleet?.createGuard(settings, origin) ?? new Guard(settings);
 
 /** What the calls to one dependency share: its budget, its circuit and their queues. */
 export class Guard {
   declare readonly settings: PolicySettings;
-  declare readonly circuit: Circuit;
+  declare readonly circuit: LocalCircuit;
+  readonly #circuits: Circuit[];
   readonly #tokenQueue = new WaitQueue();
   readonly #probeQueue = new WaitQueue();
   readonly #counts = { calls: 0, successes: 0, failures: 0, refused: 0, attempts: 0, retries: 0 };
   /** Calls that were told to wait for a token. They join the queue when their backoff is over. */
   #awaitingToken = 0;
+  #openings = 0;
   #budget: Budget;
   #lastFailure: unknown;
 
   constructor(settings: PolicySettings) {
     this.settings = settings;
     this.#budget = settings.budget(settings);
-    this.circuit = createCircuit(settings.breaker, settings, () => {
-      for (const call of [...this.#tokenQueue.keys(), ...this.#probeQueue.keys()]) call.wake?.();
-      emit(settings, { type: 'state', state: this.circuit.phase });
-    });
+    this.circuit = createCircuit(settings.breaker, settings, () => this.onStateChange(this.circuit.phase));
+    this.#circuits = [this.circuit];
+  }
+
+  /** The circuits through any of which an attempt may pass. */
+  circuitsFor(): Circuit[] {
+    return this.#circuits;
   }
 
   begin(call: Call): void {
@@ -65,27 +67,23 @@ export class Guard {
     this.#budget.onCall();
   }
 
-  /** Lets a first attempt through if it need not wait. */
+  /** Lets an attempt through if it need not wait. */
   admitsAtOnce(attempt: Attempt): boolean {
-    const isAdmitted = this.circuit.admit(attempt, attempt.call.endpoint);
-    if (attempt.probe) attempt.call.probe = attempt;
-    return isAdmitted;
+    const { call } = attempt;
+    const [circuit] = this.circuitsFor() as [Circuit];
+    if ((call.attempts && circuit.blocks(call.endpoint)) || !circuit.admit(attempt, call.endpoint)) return false;
+    attempt.circuit = circuit;
+    call.admitted = attempt;
+    return true;
   }
 
   /** Waits until the attempt may go, or gives the reason for which it may not. */
   admit(attempt: Attempt): Promise<Reason | undefined> {
-    const { call } = attempt;
-    if (!call.attempts) return this.#awaitProbe(attempt);
-    const waitedBefore = call.waitedMs ?? 0;
-    return this.#tokenQueue.wait(call, (isNext, waitedMs) => {
-      attempt.epoch = this.circuit.epoch;
-      call.waitedMs = waitedBefore + waitedMs;
-      return this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
-    });
+    return attempt.call.attempts ? this.#awaitToken(attempt) : this.#awaitProbe(attempt);
   }
 
   blocks(call: Call): boolean {
-    return this.circuit.blocks(call.endpoint);
+    return this.circuitsFor().every((circuit) => circuit.blocks(call.endpoint));
   }
 
   askBudget(call: Call, isNext: boolean): true | 'budget' | number {
@@ -95,30 +93,31 @@ export class Guard {
   }
 
   report(attempt: Attempt): void {
-    const { call, ordinal } = attempt;
+    const { call, isRetry = false } = attempt;
     const outcome = outcomeOf(attempt);
     this.#counts.attempts++;
-    if (ordinal > 1) this.#counts.retries++;
+    if (isRetry) {
+      this.#counts.retries++;
+      call.grant = false;
+    }
     if (outcome === 'failure') this.#lastFailure = call.errorOptions().cause;
-    if (call.grant) this.#setGrant(call, false);
-    this.#budget.record(outcome, ordinal > 1, ordinal >= call.settings.maxAttempts && !this.#awaitingToken);
-    const isUnreachable = attempt.threw && !attempt.verdict?.mayHaveApplied;
-    this.circuit.report(attempt, outcome, isUnreachable ? undefined : call.endpoint);
-    this.#wake();
+    this.#budget.record(outcome, isRetry, call.attempts >= call.settings.maxAttempts && !this.#awaitingToken);
+    attempt.circuit?.report(attempt, outcome, blamedPath(attempt));
+    this.wakeNext();
   }
 
-  /** Counts the call, and takes back what it did not use. Gives the time until the next probe, if that ended it. */
-  finish(call: Call, reason: Reason | undefined): number | undefined {
-    if (!reason) return void this.#counts.successes++;
-    const { circuit } = this;
+  /** Counts the call, and takes back what it did not use. */
+  finish(call: Call, explanation: { -readonly [Name in keyof Explanation]: Explanation[Name] } | undefined): void {
+    if (!explanation) return void this.#counts.successes++;
+    const { admitted, last } = call;
     this.#counts.failures++;
+    call.explanation = explanation;
     if (call.grant === true) this.#budget.record('ignored', true, false);
     this.#setGrant(call, false);
-    if (call.probe && !call.attempts) circuit.report(call.probe, 'ignored');
-    const opens = (circuit.breaker.openOn as Reason[] | undefined)?.includes(reason);
-    if (opens && circuit.phase === 'closed' && call.last?.epoch === circuit.epoch) circuit.open();
-    this.#wake();
-    if (reason === 'circuit-open') return this.#retryAfterMs();
+    if (admitted && !admitted.ordinal) admitted.circuit?.report(admitted, 'ignored');
+    last?.circuit?.giveUp(last, explanation.reason);
+    if (explanation.reason === 'circuit-open') explanation.retryAfterMs = this.dueInMs();
+    this.wakeNext();
   }
 
   /** The error for a call that was turned away before its first attempt. */
@@ -126,18 +125,44 @@ export class Guard {
     if (reason === 'deadline') return;
     this.#counts.refused++;
     const options = { policy: call.settings.name, cause: this.#lastFailure };
-    return reason === 'overload' ? new OverloadError(options) : new CircuitOpenError(this.#retryAfterMs(), options);
+    return reason === 'overload' ? new OverloadError(options) : new CircuitOpenError(this.dueInMs(), options);
+  }
+
+  isolate(): void {
+    this.circuit.isolate();
   }
 
   reset(): void {
     this.#budget = this.settings.budget(this.settings);
     this.circuit.close();
-    this.#wake();
+    this.wakeNext();
   }
 
   stats(): PolicyStats {
-    const waiting = this.#awaitingToken + this.#probeQueue.size;
-    return { state: this.circuit.phase, ...this.#counts, tokens: this.#budget.tokens, waiting };
+    const [{ phase }] = this.circuitsFor() as [Circuit];
+    return {
+      state: phase,
+      ...this.#counts,
+      tokens: this.#budget.tokens,
+      waiting: this.#awaitingToken + this.#probeQueue.size,
+    };
+  }
+
+  /** The time until the next probe, unless there will be none. */
+  dueInMs(): number | undefined {
+    const dueMs = Math.min(...this.circuitsFor().map(({ probeAt }) => probeAt)) - this.settings.clock.now();
+    return dueMs < Infinity ? Math.max(0, Math.ceil(dueMs)) : undefined;
+  }
+
+  onStateChange(state: CircuitState): void {
+    if (state === 'open') this.#openings++;
+    for (const call of [...this.#tokenQueue.keys(), ...this.#probeQueue.keys()]) call.wake?.();
+    emit(this.settings, { type: 'state', state });
+  }
+
+  wakeNext(): void {
+    this.#tokenQueue.wake();
+    this.#probeQueue.wake();
   }
 
   #setGrant(call: Call, grant: boolean | number): void {
@@ -146,29 +171,29 @@ export class Guard {
     call.grant = grant;
   }
 
+  #awaitToken(attempt: Attempt): Promise<Reason | undefined> {
+    const { call } = attempt;
+    const waitedBefore = call.waitedMs ?? 0;
+    attempt.isRetry = true;
+    return this.#tokenQueue.wait(call, (isNext, waitedMs) => {
+      call.waitedMs = waitedBefore + waitedMs;
+      const answer = this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
+      return answer === true ? this.admitsAtOnce(attempt) || 'circuit-open' : answer;
+    });
+  }
+
   async #awaitProbe(attempt: Attempt): Promise<Reason | undefined> {
     const { call } = attempt;
-    const { circuit } = this;
-    const { epoch } = circuit;
-    const dueMs = this.#retryAfterMs() ?? Infinity;
-    if (circuit.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft()) {
+    const openings = this.#openings;
+    const dueMs = this.dueInMs() ?? Infinity;
+    if (this.circuitsFor()[0]?.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft()) {
       if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.sleepFor(0);
       return 'circuit-open';
     }
     return this.#probeQueue.wait(call, (_, waitedMs) => {
       const leftMs = dueMs + PROBE_PATIENCE_MS - waitedMs;
-      const isOver = leftMs <= 0 || (circuit.phase === 'open' && circuit.epoch !== epoch);
-      return this.admitsAtOnce(attempt) || (isOver ? 'circuit-open' : Math.min(leftMs, this.#retryAfterMs() ?? leftMs));
+      const isOver = leftMs <= 0 || openings !== this.#openings;
+      return this.admitsAtOnce(attempt) || (isOver ? 'circuit-open' : Math.min(leftMs, this.dueInMs() ?? leftMs));
     });
-  }
-
-  #retryAfterMs(): number | undefined {
-    const dueMs = this.circuit.probeAt - this.settings.clock.now();
-    return dueMs < Infinity ? Math.max(0, Math.ceil(dueMs)) : undefined;
-  }
-
-  #wake(): void {
-    this.#tokenQueue.wake();
-    this.#probeQueue.wake();
   }
 }

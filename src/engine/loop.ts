@@ -43,9 +43,12 @@ async function loop(first: Attempt): Promise<unknown> {
   } catch (error) {
     return end(call, call.interruption() ?? 'permanent', { error });
   }
-  if (reason === 'aborted') return end(call, reason, call.aborting);
-  if (call.last) return end(call, reason);
-  return end(call, reason, { error: guard?.refusal(call, reason) ?? new DeadlineError(call.errorOptions()) });
+  if (call.aborting && reason && reason !== 'permanent') return end(call, reason, call.aborting);
+  return end(
+    call,
+    reason,
+    call.last ? undefined : { error: guard?.refusal(call, reason) ?? new DeadlineError(call.errorOptions()) },
+  );
 }
 
 /** Returns or throws the last attempt's result, or throws `instead`. Without a reason, the call has succeeded. */
@@ -59,8 +62,14 @@ function end(call: Call, reason?: Reason, instead?: { error: unknown }): unknown
     if (!throws && last.controller) followWeakly(signal, last.controller, result);
     unwatch(signal, call);
   }
-  const retryAfterMs = call.guard?.finish(call, reason) ?? last?.verdict?.retryAfterMs;
-  const explanation = reason && { reason, attempts, mayHaveApplied, retryAfterMs, history };
+  const explanation = reason && {
+    reason,
+    attempts,
+    mayHaveApplied,
+    retryAfterMs: last?.verdict?.retryAfterMs,
+    history,
+  };
+  call.guard?.finish(call, explanation);
   if (explanation) remember(result, explanation, call.serial);
   if (settings.onEvent) {
     const durationMs = settings.clock.now() - call.startedAt;

@@ -99,6 +99,10 @@ type Defaulted = 'maxAttempts' | 'baseDelayMs' | 'factor' | 'maxDelayMs' | 'jitt
 export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>> & {
   /** Something other than the deadline and the events needs to know when attempts begin. */
   readonly isTimed?: boolean;
+  /** From the inbound request's context: its signal, with the call's own. */
+  readonly allSignals?: readonly AbortSignal[];
+  /** From the same: the time until its caller stops waiting, which binds a write's calls only in their retries. */
+  readonly inboundMs?: (isRetry: boolean) => number;
 };
 
 export const DEFAULTS: Settings = {

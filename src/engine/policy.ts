@@ -1,7 +1,7 @@
 import { aFunction, check, withOptions } from '../control/check.js';
 import type { CircuitState } from '../control/circuit.js';
 import { Call } from './call.js';
-import { Guard, type PolicyStats } from './guard.js';
+import { type Guard, guardFor, type PolicyStats } from './guard.js';
 import { runCall } from './loop.js';
 import { CALL_RULES, type CommonOptions, type Operation, type RetryOptions, type Settings } from './options.js';
 import { type PolicyOptions, perCallOnly, policySettings } from './policy-options.js';
@@ -30,10 +30,10 @@ export interface Policy extends PolicyControls {
 /** `guard` is asked at each use, since an origin's state may be dropped and made again. */
 export const controlsOf = (guard: () => Guard): PolicyControls => ({
   get state() {
-    return guard().circuit.phase;
+    return guard().stats().state;
   },
   stats: () => guard().stats(),
-  isolate: () => guard().circuit.isolate(),
+  isolate: () => guard().isolate(),
   reset: () => guard().reset(),
 });
 
@@ -41,7 +41,7 @@ export const controlsOf = (guard: () => Guard): PolicyControls => ({
 // biome-ignore lint/suspicious/noExplicitAny: a policy's hooks see the results of all its calls
 export function createPolicy<Value = any>(options?: PolicyOptions<Value>): Policy {
   const settings = policySettings(options);
-  const guard = new Guard(settings);
+  const guard = guardFor(settings);
   const run = (operation: Operation<unknown>, callSettings: Settings): Promise<unknown> =>
     runCall(new Call(callSettings, operation, guard));
 

@@ -63,7 +63,7 @@ async function cutShort(attempt: Attempt, timeoutMs: number | false): Promise<At
   // An endless call must not grow a chain of timeouts.
   if (timeoutMs && options.cause instanceof TimeoutError) options.cause = options.cause.cause;
   // Timers round down, so the clock alone may say that time is left.
-  if (!timeoutMs) call.deadlineAt = -Infinity;
+  if (!timeoutMs && !aborting) call.deadlineAt = -Infinity;
   attempt.threw = true;
   attempt.result = aborting
     ? aborting.error

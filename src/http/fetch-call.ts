@@ -73,6 +73,7 @@ export class FetchCall extends HttpCall {
     const input = this.#request?.url === url ? this.#request : url;
     // A wrapper around fetch may change the headers that it is given.
     const init: RequestInit & { duplex?: 'half' } = { ...this.#init, headers: new Headers(headers), body, signal };
+    this.stamp(init.headers as Headers, url);
     if (isStream(body)) init.duplex = 'half';
     // A hook's new form has a boundary of its own.
     if (body instanceof FormData) (init.headers as Headers).delete('content-type');

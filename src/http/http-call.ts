@@ -6,7 +6,7 @@ import { uuid } from '../control/system.js';
 import { Call } from '../engine/call.js';
 import { TimeoutError } from '../engine/errors.js';
 import type { Guard } from '../engine/guard.js';
-import { type HttpSettings, includesOrigin } from './options.js';
+import { type HttpSettings, includesOrigin, parseUrl } from './options.js';
 
 const IDEMPOTENT_METHOD = /^(GET|HEAD|OPTIONS|TRACE|PUT|DELETE|QUERY)$/i;
 const READ_TIMEOUT_MS = 30_000;
@@ -51,6 +51,16 @@ export class HttpCall extends Call {
     this.isKeyed = !!key;
     this.isRead = /^(GET|HEAD)$/i.test(method);
     this.isIdempotent = settings.idempotent ?? (!!key || IDEMPOTENT_METHOD.test(method));
+  }
+
+  /** Tells the server how long this attempt will wait, if the options say so. */
+  stamp(headers: RequestHeaders, url: string): void {
+    const { propagate, inboundMs } = this.settings;
+    if (!propagate || (propagate !== true && !includesOrigin(propagate, parseUrl(url)?.origin))) return;
+    // The next service lets a write run on past this, but would cut a read short.
+    const leftMs = Math.min(this.nextTimeoutMs(), this.timeLeft(), inboundMs?.(!this.isRead) ?? Infinity);
+    if (leftMs < Infinity) headers.set('x-deadline-ms', `${Math.ceil(leftMs) || 1}`);
+    headers.set('x-retry-attempt', `${this.attempts}`);
   }
 
   override verdictOn(failure: unknown): Classification {

@@ -1,4 +1,4 @@
-import { aCount, aFunction, aString, listOf, type Rule, type Rules, withOptions } from '../control/check.js';
+import { aBoolean, aCount, aFunction, aString, listOf, type Rule, type Rules, withOptions } from '../control/check.js';
 import type { Settings } from '../engine/options.js';
 
 /** Names servers that honour idempotency keys. */
@@ -17,6 +17,8 @@ export interface HttpOptions {
   autoKey?: AutoKeyOptions;
   /** Statuses by which the server promises that it did nothing. Default `[421, 425]`. */
   notAppliedStatuses?: readonly number[];
+  /** Sends `x-deadline-ms` and `x-retry-attempt`, to every origin or to those listed. Default false. */
+  propagate?: boolean | readonly string[];
 }
 
 export type HttpSettings = Settings & Readonly<HttpOptions>;
@@ -29,6 +31,7 @@ export const HTTP_RULES: Rules<HttpOptions> = {
     );
   },
   notAppliedStatuses: /* @__PURE__ */ listOf(aCount),
+  propagate: (value) => aBoolean(value) && listOf(anOrigin)(value),
 };
 
 /** Parses a URL as fetch would, against the page's own. */
@@ -43,5 +46,5 @@ export function parseUrl(url: string | URL): URL | undefined {
 export const anOrigin: Rule = (value) =>
   !(/^\s*https?:/i.test(value as string) && parseUrl(value as string)) && 'an HTTP URL';
 
-export const includesOrigin = (origins: readonly string[], origin: string): boolean =>
+export const includesOrigin = (origins: readonly string[], origin: string | undefined): boolean =>
   origins.some((listed) => listed === origin || parseUrl(listed)?.origin === origin);

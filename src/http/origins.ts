@@ -1,5 +1,5 @@
 import { check } from '../control/check.js';
-import { Guard } from '../engine/guard.js';
+import { type Guard, guardFor } from '../engine/guard.js';
 import { controlsOf, type PolicyControls } from '../engine/policy.js';
 import type { PolicySettings } from '../engine/policy-options.js';
 import { anOrigin, parseUrl } from './options.js';
@@ -25,7 +25,7 @@ export function guardsByOrigin(
   function guardOf(origin: string): Guard {
     let guard = recent.get(origin);
     if (guard) return guard;
-    guard = older.get(origin) ?? new Guard({ name: origin, ...settings });
+    guard = older.get(origin) ?? guardFor({ name: origin, ...settings }, origin);
     if (recent.size >= GENERATION_SIZE) {
       const isolated = [...older].filter(([, { circuit }]) => circuit.probeAt === Infinity);
       older = new Map([...isolated, ...recent]);

@@ -67,7 +67,7 @@ function plainObject(value: Fields, isCanonical: boolean, depth: number): unknow
 }
 
 function plainInstance(value: Fields, isCanonical: boolean, depth: number): unknown {
-  if (ArrayBuffer.isView(value))
+  if (ArrayBuffer.isView(value) && (isCanonical || (value as Uint8Array).BYTES_PER_ELEMENT === 1))
     return tagged(Buffer.isBuffer(value) ? 'Buffer' : 'Bytes', asBuffer(value).toString('base64'));
   // By tag, since Jest's sandbox has classes of its own.
   const type = Object.prototype.toString.call(value).slice('[object '.length, -1);
@@ -80,7 +80,8 @@ function plainInstance(value: Fields, isCanonical: boolean, depth: number): unkn
   if (typeof value.toJSON === 'function') return toPlain(value.toJSON(), isCanonical, depth);
   // Any two of these would look alike, having no fields that we can see.
   const name = value.constructor?.name ?? 'Object';
-  if (type !== 'Object' || (name !== 'Object' && !Object.keys(value).length)) fail(`a ${name} cannot be encoded`);
+  if (type !== 'Object' || (name !== 'Object' && !Object.keys(value).length))
+    fail(`a ${name || 'class instance'} cannot be encoded`);
 }
 
 const FEW_KEYS = 16;

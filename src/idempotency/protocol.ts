@@ -137,7 +137,10 @@ export class Protocol {
         };
         const result = await job.perform({ key: id, release, tx }, ignore);
         if (isReleased) throw RELEASED;
-        await access.ask(() => store.replace(id, lease.owner, this.#record(lease.fingerprint, lease.owner, 0, result)));
+        const finished = this.#record(lease.fingerprint, lease.owner, 0, result);
+        if (!(await access.ask(() => store.replace(id, lease.owner, finished)))) {
+          throw new IdempotencyError('handler-failed', 'the handler ended its own transaction');
+        }
       });
     } catch (error) {
       if (error !== RELEASED) throw error;

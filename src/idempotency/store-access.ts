@@ -1,6 +1,7 @@
 import { backgroundClock, type Clock, systemClock } from '../control/system.js';
 import { ignore, observe } from '../engine/events.js';
 import { retry } from '../engine/retry.js';
+import { outsideContext } from '../server/join.js';
 import { IdempotencyError } from './errors.js';
 import type { ProtocolSettings } from './options.js';
 import type { Awaitable, IdempotencyStore } from './store.js';
@@ -49,14 +50,15 @@ export class StoreAccess {
   /** Keeps trying a write that nobody waits for. */
   persist(write: () => Awaitable<unknown>): void {
     const { leaseMs, storeTimeoutMs } = this.#options;
-    retry(write, {
+    const options = {
       maxAttempts: Infinity,
       baseDelayMs: 100,
       maxDelayMs: leaseMs / 3,
       timeoutMs: Math.max(leaseMs, storeTimeoutMs),
       deadlineMs: leaseMs * LEASES_OF_PERSISTENCE,
       clock: this.upkeepClock,
-    }).catch(this.tell);
+    };
+    outsideContext(() => retry(write, options).catch(this.tell));
   }
 
   /** Runs `work` in a transaction. The time limit covers its beginning and its end, and not the work. */

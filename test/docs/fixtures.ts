@@ -19,6 +19,7 @@ export const refreshToken = async () => 'token';
 export const app = express();
 export const authenticate: express.RequestHandler = (_req, _res, next) => next();
 export const userIdOf = (req: express.Request) => req.get('x-user');
+export const redis = { eval: async () => new Promise(() => {}) };
 export const message = { id: 'message-1', body: { amount: 5 } };
 /** Starting a database takes a second, so it waits for its first use. */
 export const pool = lazily(() => new PGlite()) as unknown as pg.Pool;

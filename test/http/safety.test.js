@@ -155,7 +155,7 @@ describe('redirects', () => {
       const headers = { authorization: 'secret', cookie: 'a=b', 'content-type': 'text/x', 'x-kept': '1' };
       const follow = async (send) => {
         const response = await send(url, { method, body: 'pay', headers });
-        const { at, ...received } = (isCrossOrigin ? other.requests : requests).at(-1);
+        const { at, socket, ...received } = (isCrossOrigin ? other.requests : requests).at(-1);
         return [response.url, response.redirected, response.status, received];
       };
       expect(await follow(quickFetch())).toEqual(await follow(fetch));

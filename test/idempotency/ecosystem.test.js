@@ -137,6 +137,18 @@ describe('on Express', () => {
     expect((await send(url)).text).toBe('ok');
   });
 
+  test('mounting it twice with different scopes is an error', async () => {
+    const { url } = await serveExpress(idempotent(options()), idempotent(options({ scope: () => 'alice' })), (_, res) =>
+      res.send('ok'),
+    );
+    expect((await send(url)).status).toBe(500);
+  });
+
+  test('an error after the response does not lose it', async () => {
+    const { url } = await serveExpress(idempotent(options()), (_, res) => res.send('ok') && JSON.parse('{'));
+    expect((await send(url)).text).toBe('ok');
+  });
+
   test('numbers too long for a double are told apart', async () => {
     const { url } = await serveExpress(idempotent(options()), (_, res) => res.send('ok'));
     const statuses = [];
@@ -202,4 +214,11 @@ test('on Hono, after a middleware that has parsed a form', async () => {
     .use((c, next) => c.req.formData().then(next))
     .post('/', onHono.idempotent(options()), async (c) => c.text(`${(await c.req.formData()).get('file').size}`));
   expect(await uploads((init) => app.request('/', init))).toEqual(UPLOADED);
+});
+
+test('on Hono, a handler that returns nothing is not a success', async () => {
+  const app = new Hono()
+    .onError((_, c) => c.text('failed', 500))
+    .post('/', onHono.idempotent(options()), async () => {});
+  expect((await app.request('/', { method: 'POST', headers: { 'idempotency-key': 'k' } })).status).toBe(500);
 });

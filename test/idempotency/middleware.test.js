@@ -349,6 +349,18 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, makeServer) => {
       expect([(await post()).text, await effects()]).toEqual(['taken', 0]);
     });
 
+    test('a throw rolls back even if it becomes a 4xx', async () => {
+      const { post, effects } = await setUpTransact(() =>
+        Promise.reject(Object.assign(new Error('declined'), { statusCode: 402 })),
+      );
+      expect([(await post()).status >= 402, await effects()]).toEqual([true, 0]);
+    });
+
+    test('a handler cannot commit by itself', async () => {
+      const { post, effects } = await setUpTransact(({ tx }) => tx.query(' commit').then(unique));
+      expect([(await post()).status, await effects()]).toEqual([500, 0]);
+    });
+
     test('a request without a key gets a transaction too', async () => {
       const { post, effects } = await setUpTransact(unique);
       expect([(await post({ key: null })).status, await effects()]).toEqual([201, 1]);

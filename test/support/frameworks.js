@@ -30,11 +30,11 @@ const expressWith = (parserFirst) => (handler, options) => {
   if (parserFirst) app.use(express.json({ limit: '20mb' }), anyBody());
   if (options) app.use(onExpress.idempotent({ scope: userOf, ...options }));
   app.use(anyBody(), async (req, res) => sendOnNode(res, await handler({ body: req.body, context: req.idempotency })));
-  return createServer(app.use((_error, _req, res, _next) => res.status(500).send('failed')));
+  return createServer(app.use((error, _req, res, _next) => res.status(error.statusCode ?? 500).send('failed')));
 };
 
 const honoWith = (parserFirst) => (handler, options) => {
-  const app = new Hono().onError((_, c) => c.text('failed', 500));
+  const app = new Hono().onError((error, c) => c.text('failed', error.statusCode ?? 500));
   app.use(async (c, next) => {
     c.header('x-request-id', `${++requestId}`);
     if (parserFirst) await c.req.arrayBuffer();

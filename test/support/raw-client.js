@@ -18,7 +18,7 @@ export function start(url, { method = 'POST', path = '/pay', key = 'k', headers,
 export async function send(url, options) {
   const [res] = await once(start(url, options), 'response');
   const body = await buffer(res);
-  const isProblem = res.headers['content-type'] === 'application/problem+json';
+  const isProblem = res.headers['content-type']?.startsWith('application/problem+json');
   return {
     status: res.statusCode,
     headers: res.headers,

@@ -29,7 +29,14 @@ export async function serve(...answers) {
   const server = createServer(async (req, res) => {
     const body = await buffer(req).catch(() => undefined);
     if (!body) return;
-    const request = { method: req.method, url: req.url, headers: req.headers, body, at: performance.now() };
+    const request = {
+      method: req.method,
+      url: req.url,
+      headers: req.headers,
+      socket: req.socket,
+      body,
+      at: performance.now(),
+    };
     const answer = answers[Math.min(requests.push(request), answers.length) - 1];
     if (typeof answer === 'function') answer(req, res, request);
     else if (answer === 'drop') req.socket.destroy();

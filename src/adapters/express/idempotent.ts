@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Fields } from '../../classify/verdict.js';
 import { observe } from '../../engine/events.js';
 import { IdempotencyError } from '../../idempotency/errors.js';
 import { Gate } from '../../idempotency/http/gate.js';
@@ -7,6 +8,7 @@ import { problemOf } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
 import { isUnread, parsedBody, peekBody } from '../node/request-body.js';
 import { sendReply, serveOnce } from '../node/serve-once.js';
+import { onRouterError } from './router-errors.js';
 
 declare module 'http' {
   interface IncomingMessage {
@@ -17,12 +19,12 @@ declare module 'http' {
 }
 
 /** Express middleware, which also works on bare `node:http`. */
-export type Middleware<Req> = (req: Req, res: ServerResponse, next: (error?: unknown) => unknown) => void;
+export type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => unknown) => void;
 
 /** Runs each keyed POST and PATCH once, and replays its response. Mount it after authentication and rate limiters. */
-export function idempotent<Req extends IncomingMessage = IncomingMessage>(
+export function idempotent<Req extends IncomingMessage = IncomingMessage & Fields>(
   options: IdempotentOptions<Req>,
-): Middleware<Req> {
+): Middleware {
   const gate = new Gate(options);
 
   function answerFailure(res: ServerResponse, error: unknown): void {
@@ -36,7 +38,7 @@ export function idempotent<Req extends IncomingMessage = IncomingMessage>(
   return (req, res, next) => {
     if (!gate.covers(req.method, req.headers[gate.options.header], req.idempotency)) return void next();
     serveOnce(gate, {
-      request: req,
+      request: req as Req,
       req,
       res,
       target: (req as { originalUrl?: string }).originalUrl ?? (req.url as string),
@@ -44,6 +46,8 @@ export function idempotent<Req extends IncomingMessage = IncomingMessage>(
       readBody: () => (isUnread(req) ? peekBody(req, (bytes) => gate.checkSize(bytes)) : parsedBody(req.headers, req)),
       runHandler(context) {
         req.idempotency = context;
+        // A throw rolls back, whatever status the error handler gives it.
+        if (gate.options.transact) onRouterError(req, context.release);
         // Express catches its handlers' errors. On bare `node:http`, nobody else would.
         observe(() => next(), undefined).catch((error) => answerFailure(res, error));
       },

@@ -1,2 +1,4 @@
 export type { IdempotentOptions } from '../../idempotency/http/options.js';
+export type { RetryContext, RetryContextOptions } from '../../server/context.js';
 export { idempotent } from './idempotent.js';
+export { retryContext } from './retry-context.js';

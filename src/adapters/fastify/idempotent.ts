@@ -48,6 +48,9 @@ export function idempotent(options: IdempotentOptions<FastifyRequest>): FastifyP
       );
     });
 
+    // A throw rolls back, whatever status the error handler gives it.
+    if (gate.options.transact) app.addHook('onError', async (request) => request.idempotency?.release());
+
     app.addHook('preHandler', (request, reply, done) => {
       if (request.is404 || !gate.covers(request.method, request.headers[header], request.idempotency)) return done();
       serveOnce(gate, {

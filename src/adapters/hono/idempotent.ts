@@ -1,4 +1,5 @@
 import type { Context, MiddlewareHandler, Next } from 'hono';
+import { fail } from '../../control/check.js';
 import { ignore } from '../../engine/events.js';
 import { IdempotencyError } from '../../idempotency/errors.js';
 import { Gate, type Recording } from '../../idempotency/http/gate.js';
@@ -40,6 +41,9 @@ export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandl
     const inherited = new Headers(c.res.headers);
     c.set('idempotency', recording.context);
     await next();
+    if (!c.finalized) fail('the handler returned no response');
+    // A throw rolls back, whatever status the error handler gives it.
+    if (transact && c.error) recording.context.release();
     const { status, body } = c.res;
     const headers = new Headers(c.res.headers);
     if (recording.mustMark(status)) headers.set('x-should-retry', 'false');

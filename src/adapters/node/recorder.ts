@@ -53,6 +53,7 @@ export class Recorder {
   #isEnded = false;
   #isClientGone = false;
   #cancelTimer = ignore;
+  #freeSocket = ignore;
   #resolve: (reply: Reply) => void = ignore;
   #reject: (error: unknown) => void = ignore;
 
@@ -86,7 +87,11 @@ export class Recorder {
   /** Lets the handler's response go out. */
   flush(): void {
     this.#stop();
-    for (const send of this.#held) send();
+    try {
+      for (const send of this.#held) send();
+    } finally {
+      this.#freeSocket();
+    }
     this.#showDisconnect();
   }
 
@@ -105,6 +110,7 @@ export class Recorder {
       Object.assign(res, { writeHead, write, end });
     }
     this.#mode = 'muted';
+    this.#freeSocket();
     this.#showDisconnect();
   }
 
@@ -153,8 +159,25 @@ export class Recorder {
     this.#isEnded = true;
     this.#pretend('writableEnded');
     this.#hold(() => this.#original.end(chunk.length ? chunk : undefined, callback));
+    this.#holdSocket();
     this.#finish();
     return this.#res;
+  }
+
+  /** Express destroys the socket on an error that follows the response, which without us would have left already. */
+  #holdSocket(): void {
+    const { socket } = this.#res;
+    if (!socket?.destroy) return;
+    const { destroy } = socket;
+    let held: [Error?] | undefined;
+    socket.destroy = (...args) => {
+      held = args;
+      return socket;
+    };
+    this.#freeSocket = () => {
+      socket.destroy = destroy;
+      if (held) socket.destroy(...held);
+    };
   }
 
   #keep([data, encoding]: unknown[]): Buffer {

@@ -33,6 +33,8 @@ export interface Exchange<Req> {
 /** A transaction holds back a response up to this many times the size that can be stored. */
 const HELD_SIZES = 16;
 
+const scopeOf = new WeakMap<IdempotencyContext, unknown>();
+
 /** The draft standard quotes a key, and Stripe does not. */
 function parseKey(header: string): string {
   const key = header.trim();
@@ -67,9 +69,11 @@ export class Gate<Req> {
 
   /** Whether the request is ours to handle. `earlier` is the context that another `idempotent` gave it. */
   covers(method: string | undefined, key: unknown, earlier?: IdempotencyContext): boolean {
-    const { required, transact } = this.options;
-    if (earlier && transact && !earlier.tx)
-      fail('a route with transact must not also be behind an idempotent() without it');
+    const { required, transact, scope } = this.options;
+    // The outer one decides what is replayed, so the inner one's scope would silently count for nothing.
+    if (earlier && (scopeOf.get(earlier) !== scope || (transact && !earlier.tx))) {
+      fail('a request is behind two idempotent() with different scope or transact options: mount only one');
+    }
     return !earlier && (method === 'POST' || method === 'PATCH') && (key !== undefined || required || transact);
   }
 
@@ -106,6 +110,7 @@ export class Gate<Req> {
               release();
             },
           };
+          scopeOf.set(context, scope);
           const isRolledBack = (status: number): boolean => transact && status >= 500;
           const mustMark = (status: number): boolean => isFinalFailure(status) && !isReleased && !isRolledBack(status);
           own = await exchange.record({ context, mustMark, stopRenewing });

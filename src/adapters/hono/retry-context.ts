@@ -1,0 +1,44 @@
+import type { MiddlewareHandler } from 'hono';
+import {
+  contextSettings,
+  EXPIRED,
+  RequestContext,
+  type RetryContext,
+  type RetryContextOptions,
+} from '../../server/context.js';
+import { within } from '../../server/join.js';
+
+declare module 'hono' {
+  interface ContextVariableMap {
+    /** Set by `retryContext`. */
+    retryContext: RetryContext | undefined;
+  }
+}
+
+/** Makes the secondwind calls inside each request heed its deadline, and tells the caller when they have given up. */
+export function retryContext(options?: RetryContextOptions): MiddlewareHandler {
+  const settings = contextSettings(options);
+  return async (c, next) => {
+    const { method, headers, signal } = c.req.raw;
+    let isAnswered = false;
+    const context = new RequestContext(
+      settings,
+      method,
+      (name) => headers.get(name),
+      () => isAnswered,
+    );
+    if (!context.remainingMs) return c.body(EXPIRED.body, EXPIRED.status, EXPIRED.headers);
+    const close = (): void => context.close();
+    c.set('retryContext', context);
+    if (signal.aborted) close();
+    signal.addEventListener('abort', close);
+    try {
+      await within(context, next);
+    } finally {
+      isAnswered = true;
+      signal.removeEventListener('abort', close);
+      close();
+    }
+    if (context.mustMark(c.res.status) && !c.res.headers.has('x-should-retry')) c.header('x-should-retry', 'false');
+  };
+}

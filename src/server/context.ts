@@ -1,0 +1,140 @@
+import { aBoolean, oneOf, type Rules, withOptions } from '../control/check.js';
+import { backgroundClock, type Clock } from '../control/system.js';
+import { DeadlineError, TimeoutError } from '../engine/errors.js';
+import type { PolicyEvent } from '../engine/events.js';
+import { aClock, type Settings } from '../engine/options.js';
+import { inboundAttempt, inboundDeadlineMs, type ReadHeader } from './inbound-headers.js';
+import type { Ambient } from './join.js';
+
+/** Options of `retryContext`. */
+export interface RetryContextOptions {
+  /** Which layer retries. With `'caller'`, calls inside try once, and the 5xx stays retryable. Default `'here'`. */
+  retries?: 'here' | 'caller';
+  /** Lets the inbound deadline and a disconnect cancel the calls inside a write too. Default false. */
+  cancelWrites?: boolean;
+  /** Default: the real clock. */
+  clock?: Clock;
+}
+
+/** What a handler can read of its inbound request. */
+export interface RetryContext {
+  /** The caller's attempt number, counted from 1. */
+  readonly attempt: number;
+  /** The time until the caller stops waiting, or Infinity if it has not said. */
+  readonly remainingMs: number;
+  /** Aborts when the calls inside are cancelled. */
+  readonly signal: AbortSignal;
+}
+
+type ContextSettings = Required<RetryContextOptions>;
+
+const RULES: Rules<RetryContextOptions> = { retries: oneOf('here', 'caller'), cancelWrites: aBoolean, clock: aClock };
+
+export const contextSettings = (options: RetryContextOptions | undefined): ContextSettings =>
+  withOptions<ContextSettings>({ retries: 'here', cancelWrites: false, clock: backgroundClock }, options, RULES);
+
+/** Bounds on the time kept back for an answer to reach the caller. */
+const LEAST_RESERVE_MS = 25;
+const MOST_RESERVE_MS = 250;
+
+/** The answer to a request that arrives expired. */
+export const EXPIRED = {
+  status: 504,
+  headers: { 'content-type': 'application/problem+json', 'x-should-retry': 'false' },
+  body: '{"type":"urn:secondwind:problem:deadline-expired","title":"The deadline had passed on arrival","status":504,"code":"deadline-expired"}',
+} as const;
+
+/** One inbound request, as the calls made while it is handled see it. */
+export class RequestContext implements RetryContext, Ambient {
+  readonly attempt: number;
+  readonly #options: ContextSettings;
+  readonly #deadlineAt: number;
+  readonly #reserveMs: number;
+  readonly #isCancellable: boolean;
+  readonly #isAnswered: () => boolean;
+  #controller: AbortController | undefined;
+  #cancelTimer: (() => void) | undefined;
+  #hasGivenUp = false;
+
+  /** Once `isAnswered`, whatever still runs is background work, and is left alone. */
+  constructor(options: ContextSettings, method: string | undefined, read: ReadHeader, isAnswered: () => boolean) {
+    const deadlineMs = inboundDeadlineMs(read);
+    this.attempt = inboundAttempt(read);
+    this.#options = options;
+    this.#deadlineAt = deadlineMs < Infinity ? options.clock.now() + deadlineMs : Infinity;
+    this.#reserveMs =
+      deadlineMs < Infinity ? Math.min(Math.max(deadlineMs / 10, LEAST_RESERVE_MS), MOST_RESERVE_MS) : 0;
+    this.#isCancellable = method === 'GET' || method === 'HEAD' || options.cancelWrites;
+    this.#isAnswered = isAnswered;
+  }
+
+  get remainingMs(): number {
+    return this.#deadlineAt < Infinity ? Math.max(0, this.#deadlineAt - this.#options.clock.now()) : Infinity;
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#isCancellable && !this.#isAnswered()) this.#watchDeadline();
+    }
+    return this.#controller.signal;
+  }
+
+  /** Whether a response with this status must tell the caller not to retry. */
+  mustMark(status: number): boolean {
+    return this.#hasGivenUp && status >= 500;
+  }
+
+  /** The response has gone out, or the caller has left. */
+  close(): void {
+    if (!this.#isAnswered()) this.#cancel(new DOMException('The caller has disconnected', 'AbortError'));
+    this.#cancelTimer?.();
+  }
+
+  fit(settings: Settings): Settings {
+    if (this.#isAnswered()) return settings;
+    const { signal, onEvent, maxAttempts } = settings;
+    const isCallers = this.#options.retries === 'caller';
+    let reserveMs = 0;
+    const fitted = {
+      ...settings,
+      maxAttempts: isCallers ? 1 : maxAttempts,
+      allSignals: this.#isCancellable ? [this.signal, ...(signal ? [signal] : [])] : undefined,
+      inboundMs: (isRetry: boolean) =>
+        (isRetry || this.#isCancellable) && !this.#isAnswered() ? this.remainingMs - reserveMs : Infinity,
+      onEvent: (event: PolicyEvent) => {
+        // A call that keeps timing out must give up in time to say so. If its caller timed out too, both would retry.
+        if (event.type === 'failure' && event.error instanceof TimeoutError) reserveMs = this.#reserveMs;
+        if (event.type === 'attempt' && reserveMs) {
+          fitted.timeoutMs = Math.min(settings.timeoutMs ?? Infinity, Math.max(1, Math.ceil(fitted.inboundMs(true))));
+        }
+        this.#hasGivenUp ||= endsRetries(event, isCallers);
+        return onEvent?.(event);
+      },
+    };
+    return fitted;
+  }
+
+  /** Timers may fire early, and a call must find no time left when it is cancelled. */
+  #watchDeadline(): void {
+    const { remainingMs } = this;
+    if (!remainingMs) this.#cancel(new DeadlineError({ policy: 'the inbound request' }));
+    else if (remainingMs < Infinity)
+      this.#cancelTimer = this.#options.clock.setTimer(() => this.#watchDeadline(), remainingMs);
+  }
+
+  #cancel(reason: unknown): void {
+    if (!this.#isCancellable || this.#isAnswered()) return;
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+}
+
+/** Whether a call has ended in a way that the layers above must not repeat. */
+function endsRetries(event: PolicyEvent, isCallers: boolean): boolean {
+  if (event.type !== 'give-up') return false;
+  const { reason, attempts } = event;
+  if (reason === 'unsafe' || reason === 'already-retried') return true;
+  const triedOnce = isCallers || (reason === 'attempts' && attempts === 1);
+  return !triedOnce && reason !== 'permanent' && reason !== 'aborted';
+}
