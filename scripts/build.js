@@ -1,5 +1,5 @@
 import { execSync } from 'node:child_process';
-import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { rollup } from 'rollup';
@@ -15,10 +15,10 @@ execSync('tsc --emitDeclarationOnly', { stdio: 'inherit' });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n');
 
-// The most used names get the letters that compress best. No public or platform property is a letter, or one with `$`.
+// The names that every call uses most get the letters that compress best. No public or platform property is a letter, or one with `$`.
 const LETTERS = 'tenrsioacdulfphmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
-const text = readdirSync('src/engine')
-  .map((file) => readFileSync(`src/engine/${file}`, 'utf8'))
+const text = ['attempt', 'call', 'context', 'decide', 'judge', 'loop', 'race', 'signals']
+  .map((file) => readFileSync(`src/engine/${file}.ts`, 'utf8'))
   .join('');
 const uses = (name) => text.split(new RegExp(`\\.${name}\\b`)).length;
 const mangleCache = Object.fromEntries(
@@ -54,5 +54,6 @@ const bundle = await rollup({
   external: (id, importer) => !!importer && /^[@a-z]/.test(id) && !id.endsWith('.ts'),
   plugins: [typescript],
 });
-await bundle.write({ dir: 'dist/esm', format: 'es', minifyInternalExports: false });
-await bundle.write({ dir: 'dist/cjs', format: 'cjs', interop: 'auto', dynamicImportInCjs: true });
+const manualChunks = (id) => (/src.(control|classify|engine|http)./.test(id) ? 'core' : undefined);
+await bundle.write({ dir: 'dist/esm', format: 'es', manualChunks, minifyInternalExports: false });
+await bundle.write({ dir: 'dist/cjs', format: 'cjs', manualChunks, interop: 'auto', dynamicImportInCjs: true });

@@ -4,6 +4,7 @@ export type { Jitter } from './control/backoff.js';
 export type { Breaker, BreakerFactory, BreakerOptions, OpeningOptions } from './control/breaker.js';
 export type { Budget, BudgetFactory, BudgetOptions, Outcome } from './control/budget.js';
 export type { CircuitState } from './control/circuit.js';
+export { type RateBreakerOptions, rateBreaker } from './control/rate-breaker.js';
 export type { Clock, Environment, Random } from './control/system.js';
 export { type WindowBudgetOptions, windowBudget } from './control/window-budget.js';
 export {
@@ -17,7 +18,8 @@ export {
 } from './engine/errors.js';
 export type { PolicyEvent } from './engine/events.js';
 export { type AttemptRecord, type Explanation, explain, type Reason } from './engine/explain.js';
-export type { PolicyStats } from './engine/guard.js';
+export type { Fallback } from './engine/fallback.js';
+export type { HedgeOptions } from './engine/hedge.js';
 export type {
   AttemptContext,
   CommonOptions,
@@ -28,8 +30,9 @@ export type {
   RetryOptions,
 } from './engine/options.js';
 export { createPolicy, type Policy, type PolicyControls } from './engine/policy.js';
-export type { Fleet, PolicyOptions } from './engine/policy-options.js';
+export type { Fleet, PolicyOptions, RunOptions } from './engine/policy-options.js';
 export { retry } from './engine/retry.js';
+export type { PolicyStats, TargetStats } from './engine/stats.js';
 export { createFetch, type RetryFetch } from './http/create-fetch.js';
 export type {
   FetchOptions,

@@ -30,16 +30,15 @@ export interface BreakerOptions extends OpeningOptions {
 
 export const BREAKER_DEFAULTS = { minFailures: 10, minDurationMs: 3000 };
 
-const RULES: Rules<BreakerOptions> = {
-  minFailures: aCount,
-  minDurationMs: anAmount,
+export const OPENING_RULES: Rules<OpeningOptions> = {
   openMs: anAmount,
   maxOpenMs: anAmount,
   openOn: /* @__PURE__ */ listOf(/* @__PURE__ */ oneOf('budget', 'attempts')),
 };
 
 export function outageBreaker(options?: BreakerOptions): BreakerFactory {
-  const { minFailures, minDurationMs, ...opening } = withOptions(BREAKER_DEFAULTS, options, RULES, 'breaker.');
+  const rules: Rules<BreakerOptions> = { minFailures: aCount, minDurationMs: anAmount, ...OPENING_RULES };
+  const { minFailures, minDurationMs, ...opening } = withOptions(BREAKER_DEFAULTS, options, rules, 'breaker.');
   return ({ clock }) => {
     let failures = 0;
     let firstFailureAt = 0;

@@ -7,6 +7,7 @@ import { registry } from './explain.js';
 import type { FailedAttempt } from './options.js';
 import { race } from './race.js';
 import { release } from './release.js';
+import type { Replica } from './targets.js';
 
 /** One try of a call's operation, from its admission to its verdict. */
 export class Attempt implements Pass {
@@ -26,8 +27,10 @@ export class Attempt implements Pass {
   declare controller: AbortController | undefined;
   /** The circuit that let it through. */
   declare circuit: Circuit | undefined;
+  declare replica: Replica | undefined;
   /** It holds a token of the retry budget. */
   declare isRetry: boolean | undefined;
+  declare isHedge: boolean | undefined;
   declare epoch: number;
   declare probe: number | undefined;
 

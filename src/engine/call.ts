@@ -8,6 +8,7 @@ import { type AttemptRecord, type Explanation, type Reason, registry } from './e
 import type { Guard } from './guard.js';
 import type { Operation, Settings } from './options.js';
 import { abortReason, type Watcher } from './signals.js';
+import type { Replica } from './targets.js';
 
 const NO_SIGNALS: readonly AbortSignal[] = [];
 
@@ -34,6 +35,11 @@ export class Call implements Watcher {
   declare backoffMs: number | undefined;
   /** The operation can run only once, whatever became of it. */
   declare isSingleUse: boolean | undefined;
+  /** Safe to repeat, but a losing copy could land after the caller's next write. */
+  declare isWrite: boolean | undefined;
+  /** The target of the attempt last admitted, and those that have had one. */
+  declare target: unknown;
+  declare tried: Set<Replica> | undefined;
   /** For HTTP, the endpoint. */
   declare endpoint: string | undefined;
   /** Time spent queued for tokens. */

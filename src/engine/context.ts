@@ -3,14 +3,16 @@ import type { Attempt } from './attempt.js';
 import type { AttemptContext } from './options.js';
 
 /** The controller and the key cost more than the rest of a call, so they are made only when read. */
-export class Context implements AttemptContext {
+export class Context implements AttemptContext<unknown> {
   declare readonly attempt: number;
   declare readonly lastError: unknown;
+  declare readonly target: unknown;
   readonly #attempt: Attempt;
 
   constructor(attempt: Attempt) {
     this.#attempt = attempt;
     this.attempt = attempt.call.attempts;
+    this.target = attempt.call.target;
     this.lastError = attempt.call.last?.describe().error;
   }
 

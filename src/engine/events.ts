@@ -9,12 +9,16 @@ export type EventDetail =
   | ({ type: 'failure' } & AttemptRecord)
   /** A wait before the next attempt is starting. */
   | { type: 'retry'; attempt: number; delayMs: number }
+  /** The attempt that starts next is a copy of one that is still running. */
+  | { type: 'hedge'; attempt: number }
   /** The call succeeded. */
   | { type: 'success'; attempts: number; durationMs: number }
   /** The call ended without success. */
   | ({ type: 'give-up'; durationMs: number } & Explanation)
   /** The circuit changed state. */
   | { type: 'state'; state: CircuitState }
+  /** The circuit of the target at `index` in the list changed state. */
+  | { type: 'target'; index: number; state: CircuitState }
   /** The policy has lost its fleet and uses its own state, or has joined it again. */
   | { type: 'fleet'; state: 'local' | 'shared'; error?: unknown }
   /** `onRetry` or `reconcile` threw. */

@@ -1,30 +1,17 @@
-import type { Budget } from '../control/budget.js';
+import type { Budget, Outcome } from '../control/budget.js';
 import { type Circuit, type CircuitState, createCircuit, type LocalCircuit } from '../control/circuit.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { CircuitOpenError, OverloadError } from './errors.js';
 import { emit } from './events.js';
 import type { Explanation, Reason } from './explain.js';
+import { createHedger, type Hedger } from './hedge.js';
+import { Limiter } from './limiter.js';
 import { blamedPath, outcomeOf } from './outcome.js';
 import type { PolicySettings } from './policy-options.js';
+import type { Counts, PolicyStats } from './stats.js';
+import { Targets } from './targets.js';
 import { WaitQueue } from './wait-queue.js';
-
-/** A policy's counts since it was made, and its state now. */
-export interface PolicyStats {
-  readonly state: CircuitState;
-  readonly calls: number;
-  readonly successes: number;
-  /** Calls that ended without success, refused ones included. */
-  readonly failures: number;
-  /** Calls that ended before their first attempt because of the breaker or overload. */
-  readonly refused: number;
-  readonly attempts: number;
-  readonly retries: number;
-  /** Retries on hand, if the budget says. */
-  readonly tokens: number | undefined;
-  /** Calls queued now. */
-  readonly waiting: number;
-}
 
 /** A caller that is being refused too fast waits for a probe that is due within this time, and as long for its verdict. */
 const PROBE_PATIENCE_MS = 2000;
@@ -34,30 +21,41 @@ const REFUSALS_PER_YIELD = 100;
 export const guardFor = (settings: PolicySettings, origin?: string): Guard =>
   settings.fleet?.createGuard(settings, origin) ?? new Guard(settings);
 
-/** What the calls to one dependency share: its budget, its circuit and their queues. */
+/** What the calls to one dependency share: its budget, its circuits, its limiter and their queues. */
 export class Guard {
   declare readonly settings: PolicySettings;
   declare readonly circuit: LocalCircuit;
+  declare readonly replicaSet: Targets | undefined;
+  declare readonly hedger: Hedger | undefined;
+  readonly #limiter: Limiter | undefined;
   readonly #circuits: Circuit[];
   readonly #tokenQueue = new WaitQueue();
   readonly #probeQueue = new WaitQueue();
-  readonly #counts = { calls: 0, successes: 0, failures: 0, refused: 0, attempts: 0, retries: 0 };
+  readonly #queues: WaitQueue[];
+  readonly #counts: Counts = { calls: 0, successes: 0, failures: 0, refused: 0, attempts: 0, retries: 0, hedges: 0 };
   /** Calls that were told to wait for a token. They join the queue when their backoff is over. */
   #awaitingToken = 0;
   #openings = 0;
+  #turnedAway = 0;
+  #announced: CircuitState = 'closed';
   #budget: Budget;
   #lastFailure: unknown;
 
   constructor(settings: PolicySettings) {
     this.settings = settings;
     this.#budget = settings.budget(settings);
-    this.circuit = createCircuit(settings.breaker, settings, () => this.onStateChange(this.circuit.phase));
+    const onChange = (): void => this.onStateChange();
+    this.circuit = createCircuit(settings.breaker, settings, onChange);
     this.#circuits = [this.circuit];
+    this.replicaSet = settings.targets && new Targets(settings, onChange);
+    this.hedger = settings.hedging && createHedger(this, settings.hedging);
+    this.#limiter = settings.maxConcurrent || settings.throttle ? new Limiter(settings) : undefined;
+    this.#queues = [this.#tokenQueue, this.#probeQueue, ...(this.#limiter?.queues ?? [])];
   }
 
-  /** The circuits through any of which an attempt may pass. */
+  /** The circuits through any of which an attempt may pass. With targets, the policy's own serves only to isolate. */
   circuitsFor(): Circuit[] {
-    return this.#circuits;
+    return this.replicaSet && this.circuit.phase === 'closed' ? this.replicaSet.replicas : this.#circuits;
   }
 
   begin(call: Call): void {
@@ -67,19 +65,37 @@ export class Guard {
     this.#budget.onCall();
   }
 
+  /** Admits a first attempt that can skip the loop. */
+  startsAtOnce(attempt: Attempt): boolean {
+    return this.admitsAtOnce(attempt) && !this.hedger;
+  }
+
   /** Lets an attempt through if it need not wait. */
   admitsAtOnce(attempt: Attempt): boolean {
-    const { call } = attempt;
-    const [circuit] = this.circuitsFor() as [Circuit];
-    if ((call.attempts && circuit.blocks(call.endpoint)) || !circuit.admit(attempt, call.endpoint)) return false;
-    attempt.circuit = circuit;
-    call.admitted = attempt;
-    return true;
+    return !(this.#limiter?.size || this.#limiter?.dueInMs()) && this.#enter(attempt);
+  }
+
+  /** A hedge never waits, and never goes to a dependency that is in trouble. */
+  admitsHedge(attempt: Attempt): boolean {
+    attempt.isHedge = true;
+    return this.#state() === 'closed' && (this.#budget.tokens ?? 1) >= 1 && this.admitsAtOnce(attempt);
   }
 
   /** Waits until the attempt may go, or gives the reason for which it may not. */
-  admit(attempt: Attempt): Promise<Reason | undefined> {
-    return attempt.call.attempts ? this.#awaitToken(attempt) : this.#awaitProbe(attempt);
+  async admit(attempt: Attempt): Promise<Reason | undefined> {
+    const { call } = attempt;
+    let reason: Reason | undefined;
+    if (call.attempts) reason = await this.#awaitToken(attempt);
+    else if (!attempt.circuit && this.blocks(call)) reason = await this.#awaitProbe(attempt);
+    if (!reason && !attempt.circuit && !this.admitsAtOnce(attempt)) {
+      reason = await (this.#limiter?.awaitTurn(
+        call,
+        () => this.blocks(call),
+        () => this.#enter(attempt),
+      ) ?? 'circuit-open');
+    }
+    if (reason && !call.attempts && ++this.#turnedAway % REFUSALS_PER_YIELD === 0) await call.sleepFor(0);
+    return reason;
   }
 
   blocks(call: Call): boolean {
@@ -87,6 +103,8 @@ export class Guard {
   }
 
   askBudget(call: Call, isNext: boolean): true | 'budget' | number {
+    // The pace bounds such a retry already, and its turn may come later than a token may be waited for.
+    if (this.#limiter?.wasThrottled(call.last)) return true;
     const answer = this.#budget.acquire(call.waitedMs ?? 0, isNext);
     this.#setGrant(call, answer);
     return answer === false ? 'budget' : answer;
@@ -96,13 +114,11 @@ export class Guard {
     const { call, isRetry = false } = attempt;
     const outcome = outcomeOf(attempt);
     this.#counts.attempts++;
-    if (isRetry) {
-      this.#counts.retries++;
-      call.grant = false;
-    }
+    if (attempt.ordinal > 1) this.#counts[attempt.isHedge ? 'hedges' : 'retries']++;
+    if (isRetry) call.grant = false;
     if (outcome === 'failure') this.#lastFailure = call.errorOptions().cause;
     this.#budget.record(outcome, isRetry, call.attempts >= call.settings.maxAttempts && !this.#awaitingToken);
-    attempt.circuit?.report(attempt, outcome, blamedPath(attempt));
+    this.#leave(attempt, outcome);
     this.wakeNext();
   }
 
@@ -114,7 +130,7 @@ export class Guard {
     call.explanation = explanation;
     if (call.grant === true) this.#budget.record('ignored', true, false);
     this.#setGrant(call, false);
-    if (admitted && !admitted.ordinal) admitted.circuit?.report(admitted, 'ignored');
+    if (admitted && !admitted.ordinal) this.#leave(admitted, 'ignored');
     last?.circuit?.giveUp(last, explanation.reason);
     if (explanation.reason === 'circuit-open') explanation.retryAfterMs = this.dueInMs();
     this.wakeNext();
@@ -124,8 +140,8 @@ export class Guard {
   refusal(call: Call, reason: Reason | undefined): Error | undefined {
     if (reason === 'deadline') return;
     this.#counts.refused++;
-    const options = { policy: call.settings.name, cause: this.#lastFailure };
-    return reason === 'overload' ? new OverloadError(options) : new CircuitOpenError(this.dueInMs(), options);
+    const options = { policy: call.settings.name, cause: this.replicaSet?.listError ?? this.#lastFailure };
+    return reason === 'circuit-open' ? new CircuitOpenError(this.dueInMs(), options) : new OverloadError(options);
   }
 
   isolate(): void {
@@ -134,17 +150,21 @@ export class Guard {
 
   reset(): void {
     this.#budget = this.settings.budget(this.settings);
-    this.circuit.close();
+    this.#limiter?.reset();
+    for (const circuit of [...(this.replicaSet?.replicas ?? []), this.circuit]) circuit.close();
     this.wakeNext();
   }
 
   stats(): PolicyStats {
-    const [{ phase }] = this.circuitsFor() as [Circuit];
+    const targets = this.replicaSet
+      ?.refresh()
+      .map(({ target, phase, inFlight }) => ({ target, state: phase, inFlight }));
     return {
-      state: phase,
+      state: this.#state(),
       ...this.#counts,
       tokens: this.#budget.tokens,
-      waiting: this.#awaitingToken + this.#probeQueue.size,
+      waiting: this.#awaitingToken + this.#probeQueue.size + (this.#limiter?.size ?? 0),
+      targets,
     };
   }
 
@@ -154,15 +174,49 @@ export class Guard {
     return dueMs < Infinity ? Math.max(0, Math.ceil(dueMs)) : undefined;
   }
 
-  onStateChange(state: CircuitState): void {
+  /** Several circuits may report here, and listeners hear of the state that calls meet. */
+  onStateChange(): void {
+    const state = this.#state();
+    if (state === this.#announced) return;
+    this.#announced = state;
     if (state === 'open') this.#openings++;
-    for (const call of [...this.#tokenQueue.keys(), ...this.#probeQueue.keys()]) call.wake?.();
+    for (const queue of this.#queues) for (const [call] of queue) call.wake?.();
     emit(this.settings, { type: 'state', state });
   }
 
   wakeNext(): void {
-    this.#tokenQueue.wake();
-    this.#probeQueue.wake();
+    for (const queue of this.#queues) queue.wake();
+  }
+
+  #state(): CircuitState {
+    const phases = this.circuitsFor().map(({ phase }) => phase);
+    return (['closed', 'half-open'] as const).find((phase) => phases.includes(phase)) ?? 'open';
+  }
+
+  /** Takes the attempt through a circuit, and gives it a target and a place. */
+  #enter(attempt: Attempt): boolean {
+    const { call } = attempt;
+    const replica = this.replicaSet?.choose(call);
+    const circuits = this.circuitsFor();
+    const circuit = replica && circuits.includes(replica) ? replica : circuits[0];
+    if (!circuit || (call.attempts && circuit.blocks(call.endpoint)) || !circuit.admit(attempt, call.endpoint))
+      return false;
+    attempt.circuit = circuit;
+    call.admitted = attempt;
+    this.#limiter?.occupy(attempt);
+    if (replica) {
+      attempt.replica = replica;
+      replica.inFlight++;
+      call.target = replica.target;
+      call.tried = (call.tried ?? new Set()).add(replica);
+    }
+    return true;
+  }
+
+  #leave(attempt: Attempt, outcome: Outcome): void {
+    if (attempt.replica) attempt.replica.inFlight--;
+    this.#limiter?.vacate(attempt);
+    attempt.circuit?.report(attempt, outcome, blamedPath(attempt));
   }
 
   #setGrant(call: Call, grant: boolean | number): void {
@@ -174,26 +228,27 @@ export class Guard {
   #awaitToken(attempt: Attempt): Promise<Reason | undefined> {
     const { call } = attempt;
     const waitedBefore = call.waitedMs ?? 0;
-    attempt.isRetry = true;
+    attempt.isRetry = !this.#limiter?.wasThrottled(call.last);
     return this.#tokenQueue.wait(call, (isNext, waitedMs) => {
       call.waitedMs = waitedBefore + waitedMs;
-      const answer = this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
-      return answer === true ? this.admitsAtOnce(attempt) || 'circuit-open' : answer;
+      return this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
     });
   }
 
-  async #awaitProbe(attempt: Attempt): Promise<Reason | undefined> {
+  #awaitProbe(attempt: Attempt): Promise<Reason | undefined> | Reason {
     const { call } = attempt;
     const openings = this.#openings;
     const dueMs = this.dueInMs() ?? Infinity;
-    if (this.circuitsFor()[0]?.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft()) {
-      if (this.#counts.calls % REFUSALS_PER_YIELD === 0) await call.sleepFor(0);
+    if (this.circuitsFor()[0]?.mayRefuse() || dueMs > PROBE_PATIENCE_MS || dueMs >= call.timeLeft())
       return 'circuit-open';
-    }
     return this.#probeQueue.wait(call, (_, waitedMs) => {
       const leftMs = dueMs + PROBE_PATIENCE_MS - waitedMs;
       const isOver = leftMs <= 0 || openings !== this.#openings;
-      return this.admitsAtOnce(attempt) || (isOver ? 'circuit-open' : Math.min(leftMs, this.dueInMs() ?? leftMs));
+      return (
+        this.admitsAtOnce(attempt) ||
+        !this.blocks(call) ||
+        (isOver ? 'circuit-open' : Math.min(leftMs, this.dueInMs() ?? leftMs))
+      );
     });
   }
 }

@@ -2,9 +2,10 @@ import { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { decide } from './decide.js';
 import { DeadlineError } from './errors.js';
-import { emit, ignore } from './events.js';
+import { emit } from './events.js';
 import { type Reason, remember } from './explain.js';
 import { judge } from './judge.js';
+
 import { release } from './release.js';
 import { followWeakly, unwatch, watch } from './signals.js';
 
@@ -12,7 +13,7 @@ import { followWeakly, unwatch, watch } from './signals.js';
 export function runCall(call: Call): Promise<unknown> {
   const attempt = new Attempt(call);
   for (const signal of call.signals) watch(signal, call);
-  const mayGo = !call.interruption(call.startedAt) && call.guard?.admitsAtOnce(attempt) !== false;
+  const mayGo = !call.interruption(call.startedAt) && call.guard?.startsAtOnce(attempt) !== false;
   return mayGo ? attempt.launch(call.startedAt, afterFirst) : loop(attempt);
 }
 
@@ -34,9 +35,10 @@ async function loop(first: Attempt): Promise<unknown> {
       if (!attempt.ordinal) {
         reason = call.interruption() ?? (await guard?.admit(attempt)) ?? call.interruption();
         if (reason) break;
-        await attempt.launch(call.settings.clock.now(), ignore);
+        attempt = (await (guard?.hedger?.(attempt) ??
+          attempt.launch(call.settings.clock.now(), () => attempt))) as Attempt;
       }
-      await judge(attempt);
+      if (attempt !== call.last) await judge(attempt);
       reason = attempt.verdict && (await decide(attempt));
       if (reason || !attempt.verdict) break;
     }

@@ -13,9 +13,10 @@ import {
 } from '../control/check.js';
 import { type Clock, type Random, systemClock, systemRandom } from '../control/system.js';
 import type { PolicyEvent } from './events.js';
+import type { Fallback } from './fallback.js';
 
 /** What an attempt is given. Read or destructure its fields: a spread misses the lazy ones. */
-export interface AttemptContext {
+export interface AttemptContext<Target = unknown> {
   /** Counted from 1. */
   readonly attempt: number;
   /** Aborts on this attempt's timeout, the deadline or the caller's abort. Never aborted by success. */
@@ -26,10 +27,12 @@ export interface AttemptContext {
   readonly remainingMs: number;
   /** What the previous attempt threw. */
   readonly lastError: unknown;
+  /** Where this attempt must go, if the policy has `targets`. */
+  readonly target: Target;
 }
 
 /** The function to call, and to call again. */
-export type Operation<T> = (context: AttemptContext) => T | PromiseLike<T>;
+export type Operation<T, Target = unknown> = (context: AttemptContext<Target>) => T | PromiseLike<T>;
 
 /** A failed attempt, which either threw `error` or returned `value`. */
 export interface FailedAttempt<T = unknown> {
@@ -99,6 +102,9 @@ type Defaulted = 'maxAttempts' | 'baseDelayMs' | 'factor' | 'maxDelayMs' | 'jitt
 export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>> & {
   /** Something other than the deadline and the events needs to know when attempts begin. */
   readonly isTimed?: boolean;
+  /** One call's choice, on a policy that hedges. */
+  readonly hedge?: boolean;
+  readonly fallback?: Fallback<unknown>;
   /** From the inbound request's context: its signal, with the call's own. */
   readonly allSignals?: readonly AbortSignal[];
   /** From the same: the time until its caller stops waiting, which binds a write's calls only in their retries. */

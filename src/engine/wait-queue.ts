@@ -5,7 +5,7 @@ import type { Reason } from './explain.js';
 export const MOST_WAITERS = 200_000;
 
 /** A head that has slept this far past its own timer is gone. */
-const VANISHED_MS = 1000;
+export const VANISHED_MS = 1000;
 
 /** Asked whether a queued call may go. A number is the longest time to sleep before asking again. */
 export type Ask = (isNext: boolean, waitedMs: number) => true | Reason | number;

@@ -1,6 +1,6 @@
 import type { BreakerOptions } from '../control/breaker.js';
 import type { BudgetFactory } from '../control/budget.js';
-import type { Circuit, CircuitState } from '../control/circuit.js';
+import type { Circuit } from '../control/circuit.js';
 import type { Attempt } from '../engine/attempt.js';
 import type { Call } from '../engine/call.js';
 import { emit } from '../engine/events.js';
@@ -24,7 +24,6 @@ export class FleetGuard extends Guard implements Member {
   /** Set while the fleet's circuit stands in front of our own. */
   #front: Circuit[] | undefined;
   #seen: { state: string; term?: number; isLocal: boolean } = { state: 'closed', isLocal: false };
-  #announced: CircuitState = 'closed';
 
   constructor(settings: PolicySettings, group: Group) {
     const budget: BudgetFactory = (environment) =>
@@ -57,14 +56,6 @@ export class FleetGuard extends Guard implements Member {
     return this.#front ?? super.circuitsFor();
   }
 
-  /** Two circuits report here, and listeners hear of the state that calls meet. */
-  override onStateChange(): void {
-    const { state } = this.stats();
-    if (state === this.#announced) return;
-    this.#announced = state;
-    super.onStateChange(state);
-  }
-
   override begin(call: Call): void {
     this.#group.batch.calls++;
     this.#group.onActivity?.();
@@ -78,7 +69,7 @@ export class FleetGuard extends Guard implements Member {
   }
 
   override async admit(attempt: Attempt): Promise<Reason | undefined> {
-    const asking = this.#front && !attempt.call.attempts && this.#shared.askForProbe();
+    const asking = this.#front && !attempt.call.attempts && !attempt.circuit && this.#shared.askForProbe();
     if (asking) {
       await asking;
       if (this.admitsAtOnce(attempt)) return;

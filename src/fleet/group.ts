@@ -75,10 +75,11 @@ export class Group {
     return this.sync(request, undefined, CALL_PATIENCE_MS);
   }
 
-  async flush(): Promise<void> {
+  async flush(): Promise<boolean> {
     await this.#latest;
     if (!this.outage && (this.batch.calls || this.batch.earned || this.batch.failures || this.#order))
       await this.sync();
+    return !this.outage && !this.#order;
   }
 
   /** Sends the batch and takes in the answer. Gives `undefined` if Redis fails or is late. Never rejects. */

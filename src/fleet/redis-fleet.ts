@@ -59,7 +59,7 @@ export function redisFleet(client: RedisClient, options?: RedisFleetOptions): Fl
       return new FleetGuard(settings, group);
     },
     async flush() {
-      await Promise.all([...groups.values()].map((group) => group.flush()));
+      return (await Promise.all([...groups.values()].map((group) => group.flush()))).every(Boolean);
     },
   };
 }

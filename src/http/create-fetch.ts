@@ -1,11 +1,11 @@
 import type { Fields } from '../classify/verdict.js';
 import { aFunction, fail, withOptions } from '../control/check.js';
-import { runCall } from '../engine/loop.js';
+import { runWithFallback } from '../engine/fallback.js';
 import { CALL_RULES } from '../engine/options.js';
-import { policySettings } from '../engine/policy-options.js';
+import { callRules, policySettings } from '../engine/policy-options.js';
 import { FetchCall } from './fetch-call.js';
 import { type FetchInput, type FetchOptions, type RetryRequestInit, type Send, urlOf } from './fetch-options.js';
-import { HTTP_RULES, parseUrl } from './options.js';
+import { HTTP_RULES } from './options.js';
 import { guardsByOrigin, type OriginControls } from './origins.js';
 
 /** A `fetch` that retries. */
@@ -19,8 +19,9 @@ const ATTEMPT = /* @__PURE__ */ Symbol.for('secondwind.attempt');
 /** Makes a drop-in `fetch` with a budget and a breaker for each origin. It repeats a request only if that is safe. */
 export function createFetch(options?: FetchOptions): RetryFetch {
   const ownRules = { ...HTTP_RULES, beforeRetry: aFunction };
-  const requestRules = { ...CALL_RULES, ...ownRules, body: aFunction };
-  const [guardOf, controls] = guardsByOrigin(policySettings(options, { ...ownRules, fetch: aFunction }));
+  const shared = policySettings(options, { ...ownRules, fetch: aFunction });
+  const requestRules = { ...callRules(shared), ...ownRules, body: aFunction };
+  const [route, controls] = guardsByOrigin(shared);
   const given = options?.fetch;
   const original = given ?? globalThis.fetch;
   let isSending = false;
@@ -47,10 +48,9 @@ export function createFetch(options?: FetchOptions): RetryFetch {
         if (name in CALL_RULES && name !== 'signal') fail(`${name} belongs in init.retry`);
         if (name !== 'retry' && (givenInit as Fields)[name] !== undefined) init[name] = (givenInit as Fields)[name];
       }
-      const url = parseUrl(urlOf(input));
-      const guard = guardOf(url?.origin ?? '');
+      const [guard, url] = route(urlOf(input));
       const settings = withOptions(guard.settings, givenInit?.retry, requestRules, 'retry.');
-      return runCall(new FetchCall(settings, guard, send, input, url, init)) as Promise<Response>;
+      return runWithFallback(new FetchCall(settings, guard, send, input, url, init)) as Promise<Response>;
     } catch (error) {
       // fetch never throws synchronously.
       return Promise.reject(error);

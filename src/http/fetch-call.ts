@@ -47,7 +47,9 @@ export class FetchCall extends HttpCall {
   override invoke(attempt: Attempt): Promise<Response> {
     const { signal } = attempt.useController();
     const mustPrepare = this.settings.body || this.last || this.#draft.body instanceof Promise;
-    return mustPrepare ? this.#prepare(attempt, signal).then(() => this.#sendDraft(signal)) : this.#sendDraft(signal);
+    const { target } = this;
+    const send = (): Promise<Response> => this.#sendDraft(signal, target);
+    return mustPrepare ? this.#prepare(attempt, signal).then(send) : send();
   }
 
   async #prepare(attempt: Attempt, signal: AbortSignal): Promise<void> {
@@ -68,9 +70,12 @@ export class FetchCall extends HttpCall {
     }
   }
 
-  #sendDraft(signal: AbortSignal): Promise<Response> {
-    const { url, headers, body } = this.#draft;
+  #sendDraft(signal: AbortSignal, target: unknown): Promise<Response> {
+    const { headers } = this.#draft;
+    const url = this.aim(this.#draft.url, target);
     const input = this.#request?.url === url ? this.#request : url;
+    // A stream stays in its Request, unless that is left behind.
+    const body = this.#draft.body ?? (this.isSingleUse && input === url ? this.#request?.body : undefined);
     // A wrapper around fetch may change the headers that it is given.
     const init: RequestInit & { duplex?: 'half' } = { ...this.#init, headers: new Headers(headers), body, signal };
     this.stamp(init.headers as Headers, url);

@@ -1,5 +1,4 @@
-import type { RetryOptions } from '../engine/options.js';
-import type { PolicyOptions } from '../engine/policy-options.js';
+import type { PolicyOptions, RunOptions } from '../engine/policy-options.js';
 import type { Body } from './body.js';
 import type { HttpOptions } from './options.js';
 
@@ -31,14 +30,14 @@ export interface FetchHooks extends HttpOptions {
 }
 
 /** Options of `createFetch`. */
-export interface FetchOptions extends PolicyOptions<Response>, FetchHooks {
+export interface FetchOptions extends PolicyOptions<Response, Response, string | URL>, FetchHooks {
   /** Sends each attempt. Default: the global `fetch`, looked up at each use. */
   // biome-ignore lint/suspicious/noExplicitAny: each implementation has Request and Response types of its own
   fetch?: (input: any, init: any) => Promise<any>;
 }
 
 /** Options of one request, given as `init.retry`. */
-export interface FetchRetryOptions extends RetryOptions<Response>, FetchHooks {
+export interface FetchRetryOptions extends RunOptions<Response>, FetchHooks {
   /** Makes the body afresh for each attempt, so that a stream can be retried. Default: `init.body`. */
   body?: () => Body | PromiseLike<Body>;
 }

@@ -26,6 +26,7 @@ export class HttpCall extends Call {
   declare readonly isKeyed: boolean;
   /** Whether a redirect came before a failure, or `undefined` if there is no telling. */
   declare redirected: boolean | undefined;
+  readonly #origin: string | undefined;
 
   /** Finds the request's key in `headers`, or adds the one that the options call for. */
   constructor(settings: HttpSettings, guard: Guard, method: string, url: URL | undefined, headers: RequestHeaders) {
@@ -50,7 +51,15 @@ export class HttpCall extends Call {
     this.keyHeader = name;
     this.isKeyed = !!key;
     this.isRead = /^(GET|HEAD)$/i.test(method);
+    this.isWrite = !/^(GET|HEAD|OPTIONS|QUERY)$/i.test(method);
+    this.#origin = url?.origin;
     this.isIdempotent = settings.idempotent ?? (!!key || IDEMPOTENT_METHOD.test(method));
+  }
+
+  /** The URL, moved to a target, unless a hook has sent it to another origin. */
+  aim(url: string, target: unknown): string {
+    const parsed = target ? parseUrl(url, this.#origin) : undefined;
+    return parsed && parsed.origin === this.#origin ? target + parsed.pathname + parsed.search : url;
   }
 
   /** Tells the server how long this attempt will wait, if the options say so. */
@@ -58,7 +67,12 @@ export class HttpCall extends Call {
     const { propagate, inboundMs } = this.settings;
     if (!propagate || (propagate !== true && !includesOrigin(propagate, parseUrl(url)?.origin))) return;
     // The next service lets a write run on past this, but would cut a read short.
-    const leftMs = Math.min(this.nextTimeoutMs(), this.timeLeft(), inboundMs?.(!this.isRead) ?? Infinity);
+    const leftMs = Math.min(
+      this.nextTimeoutMs(),
+      this.timeLeft(),
+      inboundMs?.(!this.isRead) ?? Infinity,
+      Number(headers.get('x-deadline-ms')) || Infinity,
+    );
     if (leftMs < Infinity) headers.set('x-deadline-ms', `${Math.ceil(leftMs) || 1}`);
     headers.set('x-retry-attempt', `${this.attempts}`);
   }
@@ -69,11 +83,12 @@ export class HttpCall extends Call {
     if (!status) return verdict;
     const response: Fields = (failure as Fields).response ?? failure;
     const header = headerReader(response.headers ?? {});
+    const hasRival = this.attempts > 1 + (this.history?.length ?? 0);
     // Otherwise a 409 is the application's own conflict.
     const isStillRunning =
       status === 409 &&
       this.isKeyed &&
-      (kind === 'transient' || retryAfterMs !== undefined || this.mayHaveApplied) &&
+      (kind === 'transient' || retryAfterMs !== undefined || this.mayHaveApplied || hasRival) &&
       header('x-should-retry') !== 'false' &&
       !header('idempotent-replayed');
     const { notAppliedStatuses = [421, 425] } = this.settings;

@@ -31,20 +31,20 @@ export const HTTP_RULES: Rules<HttpOptions> = {
     );
   },
   notAppliedStatuses: /* @__PURE__ */ listOf(aCount),
-  propagate: (value) => aBoolean(value) && listOf(anOrigin)(value),
+  propagate: (value) => aBoolean(value) && listOf(anOrigin)(value) && 'a boolean or an array of origins',
 };
 
 /** Parses a URL as fetch would, against the page's own. */
-export function parseUrl(url: string | URL): URL | undefined {
+export function parseUrl(url: string | URL, base: string | undefined = globalThis.location?.href): URL | undefined {
   try {
-    return new URL(url, globalThis.location?.href);
+    return new URL(url, base);
   } catch {
     // The client reports it, or is a mock that takes it.
   }
 }
 
 export const anOrigin: Rule = (value) =>
-  !(/^\s*https?:/i.test(value as string) && parseUrl(value as string)) && 'an HTTP URL';
+  !(/^\s*https?:\/*[^/*]+(\/|$)/i.test(value as string) && parseUrl(value as string)) && 'an HTTP URL';
 
 export const includesOrigin = (origins: readonly string[], origin: string | undefined): boolean =>
   origins.some((listed) => listed === origin || parseUrl(listed)?.origin === origin);

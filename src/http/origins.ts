@@ -15,10 +15,19 @@ export interface OriginControls {
   reset(): void;
 }
 
+/** Finds the state that a request shares with others. */
+export type Route = (url: string | URL) => [guard: Guard, url: URL | undefined];
+
+function originOf(target: unknown): string {
+  const url = parseUrl(target as string);
+  check('a target', target, (value) => (anOrigin(value) || url?.href !== `${url?.origin}/`) && 'an HTTP origin alone');
+  return (url as URL).origin;
+}
+
 /** A guard for each origin in recent use. Two generations make a hit a single lookup, where an LRU list would reorder. */
-export function guardsByOrigin(
-  settings: PolicySettings,
-): [guardOf: (origin: string) => Guard, controls: OriginControls] {
+export function guardsByOrigin({ targets, ...settings }: PolicySettings): [route: Route, controls: OriginControls] {
+  const originsOf = typeof targets === 'function' ? () => targets().map(originOf) : targets?.map(originOf);
+  const replicated = originsOf && guardFor({ ...settings, targets: originsOf });
   let recent = new Map<string, Guard>();
   let older = recent;
 
@@ -35,14 +44,23 @@ export function guardsByOrigin(
     return guard;
   }
 
+  /** Only a relative URL, or one of a target's own, goes to the targets: a third party's is never rerouted. */
+  const route: Route = (text) => {
+    const replicas = replicated?.replicaSet?.refresh();
+    const url = parseUrl(text, replicas && ((replicas[0]?.target as string | undefined) ?? 'about:'));
+    const isReplicated = replicas && (!url || replicas.some(({ target }) => target === url.origin));
+    return [isReplicated ? (replicated as Guard) : guardOf(url?.origin ?? ''), url];
+  };
+
   const controls: OriginControls = {
     policy(origin) {
       check('origin', origin, anOrigin);
-      return controlsOf(() => guardOf((parseUrl(origin) as URL).origin));
+      return controlsOf(() => route(origin)[0]);
     },
     reset() {
       for (const [, guard] of [...older, ...recent]) guard.reset();
+      replicated?.reset();
     },
   };
-  return [guardOf, controls];
+  return [route, controls];
 }

@@ -1,4 +1,4 @@
-import { aBoolean, oneOf, type Rules, withOptions } from '../control/check.js';
+import { aBoolean, fail, isObject, oneOf, type Rules, withOptions } from '../control/check.js';
 import { backgroundClock, type Clock } from '../control/system.js';
 import { DeadlineError, TimeoutError } from '../engine/errors.js';
 import type { PolicyEvent } from '../engine/events.js';
@@ -30,8 +30,18 @@ type ContextSettings = Required<RetryContextOptions>;
 
 const RULES: Rules<RetryContextOptions> = { retries: oneOf('here', 'caller'), cancelWrites: aBoolean, clock: aClock };
 
-export const contextSettings = (options: RetryContextOptions | undefined): ContextSettings =>
-  withOptions<ContextSettings>({ retries: 'here', cancelWrites: false, clock: backgroundClock }, options, RULES);
+export function contextSettings(options: RetryContextOptions | undefined): ContextSettings {
+  // A request, a Hono context or a Fastify instance.
+  if (isObject(options) && (options.url ?? options.req ?? options.addHook))
+    fail('mount retryContext(), with its parentheses');
+  return withOptions<ContextSettings>({ retries: 'here', cancelWrites: false, clock: backgroundClock }, options, RULES);
+}
+
+/** How far the response has got. */
+export interface Progress {
+  readonly headersSent: boolean;
+  readonly writableEnded: boolean;
+}
 
 /** Bounds on the time kept back for an answer to reach the caller. */
 const LEAST_RESERVE_MS = 25;
@@ -51,13 +61,13 @@ export class RequestContext implements RetryContext, Ambient {
   readonly #deadlineAt: number;
   readonly #reserveMs: number;
   readonly #isCancellable: boolean;
-  readonly #isAnswered: () => boolean;
+  readonly #progress: Progress;
   #controller: AbortController | undefined;
   #cancelTimer: (() => void) | undefined;
   #hasGivenUp = false;
 
-  /** Once `isAnswered`, whatever still runs is background work, and is left alone. */
-  constructor(options: ContextSettings, method: string | undefined, read: ReadHeader, isAnswered: () => boolean) {
+  /** The deadline lapses once the headers are sent. After the body, what still runs is background work, and is left alone. */
+  constructor(options: ContextSettings, method: string | undefined, read: ReadHeader, progress: Progress) {
     const deadlineMs = inboundDeadlineMs(read);
     this.attempt = inboundAttempt(read);
     this.#options = options;
@@ -65,7 +75,7 @@ export class RequestContext implements RetryContext, Ambient {
     this.#reserveMs =
       deadlineMs < Infinity ? Math.min(Math.max(deadlineMs / 10, LEAST_RESERVE_MS), MOST_RESERVE_MS) : 0;
     this.#isCancellable = method === 'GET' || method === 'HEAD' || options.cancelWrites;
-    this.#isAnswered = isAnswered;
+    this.#progress = progress;
   }
 
   get remainingMs(): number {
@@ -75,7 +85,7 @@ export class RequestContext implements RetryContext, Ambient {
   get signal(): AbortSignal {
     if (!this.#controller) {
       this.#controller = new AbortController();
-      if (this.#isCancellable && !this.#isAnswered()) this.#watchDeadline();
+      if (this.#isCancellable) this.#watchDeadline();
     }
     return this.#controller.signal;
   }
@@ -87,12 +97,12 @@ export class RequestContext implements RetryContext, Ambient {
 
   /** The response has gone out, or the caller has left. */
   close(): void {
-    if (!this.#isAnswered()) this.#cancel(new DOMException('The caller has disconnected', 'AbortError'));
+    if (!this.#progress.writableEnded) this.#cancel(new DOMException('The caller has disconnected', 'AbortError'));
     this.#cancelTimer?.();
   }
 
   fit(settings: Settings): Settings {
-    if (this.#isAnswered()) return settings;
+    if (this.#progress.writableEnded) return settings;
     const { signal, onEvent, maxAttempts } = settings;
     const isCallers = this.#options.retries === 'caller';
     let reserveMs = 0;
@@ -101,7 +111,7 @@ export class RequestContext implements RetryContext, Ambient {
       maxAttempts: isCallers ? 1 : maxAttempts,
       allSignals: this.#isCancellable ? [this.signal, ...(signal ? [signal] : [])] : undefined,
       inboundMs: (isRetry: boolean) =>
-        (isRetry || this.#isCancellable) && !this.#isAnswered() ? this.remainingMs - reserveMs : Infinity,
+        (isRetry || this.#isCancellable) && !this.#progress.headersSent ? this.remainingMs - reserveMs : Infinity,
       onEvent: (event: PolicyEvent) => {
         // A call that keeps timing out must give up in time to say so. If its caller timed out too, both would retry.
         if (event.type === 'failure' && event.error instanceof TimeoutError) reserveMs = this.#reserveMs;
@@ -118,13 +128,14 @@ export class RequestContext implements RetryContext, Ambient {
   /** Timers may fire early, and a call must find no time left when it is cancelled. */
   #watchDeadline(): void {
     const { remainingMs } = this;
+    if (this.#progress.headersSent) return;
     if (!remainingMs) this.#cancel(new DeadlineError({ policy: 'the inbound request' }));
     else if (remainingMs < Infinity)
       this.#cancelTimer = this.#options.clock.setTimer(() => this.#watchDeadline(), remainingMs);
   }
 
   #cancel(reason: unknown): void {
-    if (!this.#isCancellable || this.#isAnswered()) return;
+    if (!this.#isCancellable) return;
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
   }

@@ -21,5 +21,5 @@ export function within<T>(ambient: Ambient, work: () => T): T {
   return storage.run(ambient, work);
 }
 
-/** Runs upkeep that belongs to no request. */
+/** Runs work that belongs to no one request, such as a cache fill that several await. Its calls join no context. */
 export const outsideContext = <T>(work: () => T): T => (storage ? storage.run(undefined, work) : work());

@@ -32,10 +32,20 @@ const aSchedule = fc.record({
   burst: fc.integer({ min: 1, max: 4 }),
   minFailures: fc.integer({ min: 1, max: 6 }),
   isolateMs: optional(ms(6000)),
+  features: fc.record({
+    hedge: optional(fc.record({ delayMs: ms(200), maxHedges: fc.integer({ min: 1, max: 3 }) })),
+    targets: optional(fc.subarray(['a', 'b', 'c'], { minLength: 1 })),
+    maxConcurrent: optional(fc.integer({ min: 1, max: 3 })),
+    maxQueued: optional(fc.nat(3)),
+    throttle: optional(fc.constant(true)),
+  }),
 });
 
 /** Runs one call, and gives the rules that it broke. */
-async function play(policy, clock, { startMs, steps, abortMs, deadlineMs, maxAttempts, idempotent }) {
+async function play(
+  { policy, clock, features, running },
+  { startMs, steps, abortMs, deadlineMs, maxAttempts, idempotent },
+) {
   const broken = [];
   const controller = new AbortController();
   let attempts = 0;
@@ -44,14 +54,18 @@ async function play(policy, clock, { startMs, steps, abortMs, deadlineMs, maxAtt
   await clock.sleep(startMs);
   if (abortMs !== undefined) clock.setTimer(() => controller.abort(), abortMs);
 
-  async function operation() {
+  async function operation({ signal, target }) {
     const { outcome, ms } = steps[attempts++ % steps.length];
     if (endings || controller.signal.aborted) broken.push('an attempt started after the end');
     if (clock.now() >= startMs + deadlineMs) broken.push('an attempt started past the deadline');
     if (attempts > maxAttempts) broken.push('too many attempts');
     if (mayHaveApplied && !idempotent) broken.push('an unsafe call was repeated');
+    if (features.targets && !features.targets.includes(target)) broken.push('an attempt had no target');
+    if (running.add(signal).size > features.maxConcurrent) broken.push('too many attempts ran at once');
+    signal.addEventListener('abort', () => running.delete(signal));
     mayHaveApplied ||= outcome !== 'refused';
     await (outcome === 'hang' ? never() : clock.sleep(ms));
+    running.delete(signal);
     if (outcome !== 'ok') throw FAILURES[outcome]();
   }
 
@@ -71,29 +85,39 @@ async function play(policy, clock, { startMs, steps, abortMs, deadlineMs, maxAtt
 }
 
 test('every schedule keeps the promises', async () => {
-  const property = fc.asyncProperty(aSchedule, async ({ seed, calls, burst, minFailures, isolateMs }) => {
+  const property = fc.asyncProperty(aSchedule, async ({ seed, calls, burst, minFailures, isolateMs, features }) => {
     const clock = virtualClock();
     const breaker = { minFailures, minDurationMs: 100 };
-    const policy = createPolicy({ clock, random: seededRandom(seed), timeoutMs: 250, budget: { burst }, breaker });
+    const policy = createPolicy({
+      clock,
+      random: seededRandom(seed),
+      timeoutMs: 250,
+      budget: { burst },
+      breaker,
+      ...features,
+    });
+    const world = { policy, clock, features, running: new Set() };
     if (isolateMs !== undefined) {
       clock.setTimer(policy.isolate, isolateMs);
       clock.setTimer(policy.reset, isolateMs + 500);
     }
-    expect((await clock.run(Promise.all(calls.map((call) => play(policy, clock, call))))).flat()).toEqual([]);
-    const { waiting, successes, failures, tokens } = policy.stats();
+    expect((await clock.run(Promise.all(calls.map((call) => play(world, call))))).flat()).toEqual([]);
+    const { waiting, successes, failures, tokens, targets = [] } = policy.stats();
     expect([clock.pending, waiting, successes + failures]).toEqual([0, 0, calls.length]);
     expect(tokens >= 0 && tokens <= burst).toBe(true);
+    expect([...world.running, ...targets.filter(({ inFlight }) => inFlight)]).toEqual([]);
     // A leaked probe place would refuse this, and a leaked retry would hold back the free token.
-    await policy.run(() => 1);
+    for (const _ of features.targets ?? [1]) await clock.run(policy.run(() => 1));
+    if (features.throttle) return;
     const startedAt = clock.now();
     await clock.run(policy.run(({ attempt }) => attempt > 1 || Promise.reject(FAILURES.lost()), { baseDelayMs: 0 }));
     expect(clock.now() - startedAt).toBeLessThan(10);
   });
-  await fc.assert(property, { seed: 20_270_102, numRuns: 400 });
+  await fc.assert(property, { seed: 20_270_102, numRuns: 800 });
 });
 
 test('each granted retry is reported to the budget exactly once', async () => {
-  const property = fc.asyncProperty(aSchedule, async ({ seed, calls, minFailures }) => {
+  const property = fc.asyncProperty(aSchedule, async ({ seed, calls, minFailures, features }) => {
     const clock = virtualClock();
     const random = seededRandom(seed);
     let outstanding = 0;
@@ -108,8 +132,10 @@ test('each granted retry is reported to the budget exactly once', async () => {
       timeoutMs: 250,
       budget,
       breaker: { minFailures, minDurationMs: 100 },
+      ...features,
     });
-    await clock.run(Promise.all(calls.map((call) => play(policy, clock, call))));
+    const world = { policy, clock, features, running: new Set() };
+    await clock.run(Promise.all(calls.map((call) => play(world, call))));
     expect(outstanding).toBe(0);
   });
   await fc.assert(property, { seed: 20_270_102, numRuns: 300 });

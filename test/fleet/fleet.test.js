@@ -63,7 +63,6 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
       await new Promise((resolve) => setTimeout(resolve, 10));
     }
     await Promise.all(invocations);
-    console.log(`fresh policies: ${operation.mock.calls.length / 200}`);
     expect(operation.mock.calls.length / 200).toBeLessThanOrEqual(1.25);
   });
 
@@ -124,6 +123,7 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
       expect(await policy.run(({ attempt }) => attempt > 2 || down())).toBe(true);
       expect(policy.events).toEqual(['fleet local']);
       await expect.poll(() => witness.events, { timeout: 3000 }).toContain('fleet local');
+      expect(await policy.flush()).toBe(false);
       await new Promise((resolve) => setTimeout(resolve, 300));
     } finally {
       server.child.kill('SIGCONT');

@@ -14,7 +14,6 @@ describe.skipIf(!hasRedis)('200 policies in 4 processes', { timeout: 120_000 }, 
       seconds: 37,
       fails: (ms) => ms > 3000 && ms < 33_000,
     });
-    console.log(`fleet outage: load ${load(3000, 33_000)}, back in ${backMs(33_000)} ms`);
     expect(load(3000, 33_000)).toBeLessThanOrEqual(0.3);
     expect(backMs(33_000)).toBeLessThanOrEqual(3000);
   });
@@ -24,7 +23,6 @@ describe.skipIf(!hasRedis)('200 policies in 4 processes', { timeout: 120_000 }, 
     onTestFinished(stop);
     const random = seededRandom();
     const { success } = await runFleet({ redisUrl: url, name: 'flaky', seconds: 20, fails: () => random() < 0.2 });
-    console.log(`fleet at 20% failure: ${success()}`);
     expect(success()).toBeGreaterThanOrEqual(0.995);
   });
 

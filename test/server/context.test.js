@@ -1,5 +1,7 @@
+import { createServer } from 'node:http';
 import OpenAI from 'openai';
 import { createFetch, createPolicy, explain, PermanentError, retry } from 'secondwind';
+import { outsideContext, retryContext } from 'secondwind/express';
 import { describe, expect, test, vi } from 'vitest';
 import { down, never, rejection, track, virtual } from '../support/helpers.js';
 import { LAYERS } from '../support/layers.js';
@@ -68,6 +70,15 @@ describe.each(Object.entries(LAYERS))('%s', (_, makeServer) => {
     const answer = () => new Promise((resolve) => req.on('response', resolve) && answered.open(200));
     return { clock, leave, answer, ...(await started.opened) };
   }
+
+  test('work started outside the context outlives the request', async () => {
+    const { clock, call, leave } = await begin((options) => outsideContext(() => retry(never, options)), {
+      method: 'GET',
+    });
+    await clock.advance(2000);
+    await leave();
+    expect(call.settled).toBe(false);
+  });
 
   const cancellable = [[{ method: 'GET' }], [{ method: 'POST' }, { cancelWrites: true }]];
 
@@ -158,7 +169,7 @@ describe.each([3, 5])('a chain of %d services', (depth) => {
   describe.each([
     ['GET', {}],
     ['keyed POST', keyed],
-  ])('%s', (name, init) => {
+  ])('%s', (_, init) => {
     test.each(['here', 'caller'])(
       'with retries %s, a dead leaf gets 4 requests, and a blip is ridden out',
       async (retries) => {
@@ -178,13 +189,12 @@ describe.each([3, 5])('a chain of %d services', (depth) => {
       ['equal', () => 150],
       ['growing inwards', (layer) => 150 + 50 * layer],
       ['shrinking inwards', (layer) => 100 + 70 * (depth - layer)],
-    ])('with a hanging leaf and timeouts %s, requests do not multiply', async (kind, timeoutAt) => {
+    ])('with a hanging leaf and timeouts %s, requests do not multiply', async (_, timeoutAt) => {
       const leaf = await serve('hang');
       const { call } = await chainTo(leaf, {}, (layer) => ({ timeoutMs: timeoutAt(layer) }));
       await call(init).catch(() => {});
       await expect.poll(() => leaf.requests.every(({ socket }) => socket.destroyed), { timeout: 5000 }).toBe(true);
-      console.log(`hanging leaf: depth ${depth}, ${name}, ${kind}: ${leaf.requests.length}`);
-      expect(leaf.requests.length).toBeLessThanOrEqual(8);
+      expect(leaf.requests.length).toBeLessThanOrEqual(4);
     });
   });
 
@@ -206,4 +216,27 @@ describe.each([3, 5])('a chain of %d services', (depth) => {
     const openai = new OpenAI({ baseURL: url, apiKey: 'dummy', maxRetries: 2 });
     expect([(await rejection(openai.models.list())).status, leaf.requests.length]).toEqual([502, 4]);
   });
+});
+
+test('the deadline lapses once the headers are sent', async () => {
+  const { clock, options } = virtual();
+  const middleware = retryContext({ clock });
+  async function stream(res) {
+    res.write(await retry(() => 'first ', options));
+    await clock.advance(500);
+    res.end(await retry(() => 'second', options).catch(String));
+  }
+  const { url } = await listen(createServer((req, res) => middleware(req, res, () => stream(res))));
+  expect(await (await fetch(url, { headers: { 'x-deadline-ms': '100' } })).text()).toBe('first second');
+});
+
+test('mounting it without parentheses says so', () => {
+  expect(() => retryContext({ url: '/' })).toThrow('with its parentheses');
+});
+
+test("propagate keeps a shorter deadline of the caller's, and takes no wildcard", async () => {
+  const { url, requests } = await serve(200);
+  await createFetch({ propagate: true })(url, { headers: { 'x-deadline-ms': '50' } });
+  expect(requests[0].headers['x-deadline-ms']).toBe('50');
+  expect(() => createFetch({ propagate: ['http://*.example.com'] })).toThrow('an array of origins');
 });

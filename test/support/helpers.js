@@ -11,9 +11,9 @@ export function down() {
 }
 
 /** A virtual clock, and options that use it. */
-export function virtual(options) {
+export function virtual(options, seed) {
   const clock = virtualClock();
-  return { clock, options: { clock, random: seededRandom(), ...options } };
+  return { clock, options: { clock, random: seededRandom(seed), ...options } };
 }
 
 /** What the promise rejects with. It is a failure if it resolves. */

@@ -20,13 +20,8 @@ export function retryContext(options?: RetryContextOptions): MiddlewareHandler {
   const settings = contextSettings(options);
   return async (c, next) => {
     const { method, headers, signal } = c.req.raw;
-    let isAnswered = false;
-    const context = new RequestContext(
-      settings,
-      method,
-      (name) => headers.get(name),
-      () => isAnswered,
-    );
+    const progress = { headersSent: false, writableEnded: false };
+    const context = new RequestContext(settings, method, (name) => headers.get(name), progress);
     if (!context.remainingMs) return c.body(EXPIRED.body, EXPIRED.status, EXPIRED.headers);
     const close = (): void => context.close();
     c.set('retryContext', context);
@@ -35,7 +30,7 @@ export function retryContext(options?: RetryContextOptions): MiddlewareHandler {
     try {
       await within(context, next);
     } finally {
-      isAnswered = true;
+      progress.headersSent = progress.writableEnded = true;
       signal.removeEventListener('abort', close);
       close();
     }

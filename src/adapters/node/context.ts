@@ -9,12 +9,7 @@ export function openContext(
   res: ServerResponse,
 ): RequestContext {
   const { method, headers } = req;
-  const context = new RequestContext(
-    options,
-    method,
-    (name) => headers[name],
-    () => res.writableEnded,
-  );
+  const context = new RequestContext(options, method, (name) => headers[name], res);
   if (res.destroyed) context.close();
   else res.on('close', () => context.close());
 

@@ -1,0 +1,69 @@
+/** A limit is taken to count calls over a second, or over the longest wait that it has asked for, up to a minute. */
+const SHORTEST_WINDOW_MS = 1000;
+const LONGEST_WINDOW_MS = 60_000;
+/** Refusals that last for this share of a window are no longer a slight overshoot. */
+const PAUSE_AFTER = 0.2;
+/** What an accepted attempt adds, as a share of what a refusal takes. About this share ends up refused. */
+const GROWTH = 0.01;
+const GUESS_GROWTH = 0.5;
+/** Lets a fast pace catch up on the time that coarse timers lose. */
+const PACE_SLACK_MS = 5;
+
+/** Learns a rate limit from its refusals, and says when the next attempt may go. */
+export class Throttle {
+  readyAt = -Infinity;
+  #windowMs = SHORTEST_WINDOW_MS;
+  /** Attempts allowed in a window. */
+  #allowed = Infinity;
+  /** About as many as were sent in the last window and not refused. */
+  #accepted = 0;
+  #sentAt = 0;
+  #pausedAt = -Infinity;
+  #refusedSince = Infinity;
+  /** Windows since the last refusal. */
+  #calm = 0;
+  /** The pace rests on one burst, which may have met a bucket far smaller than its rate. */
+  #isGuess = false;
+
+  onSend(now: number): void {
+    this.#accepted = this.#accepted * Math.exp((this.#sentAt - now) / this.#windowMs) + 1;
+    this.#sentAt = now;
+    this.readyAt = Math.max(this.readyAt, now - PACE_SLACK_MS) + this.#windowMs / this.#allowed;
+  }
+
+  /** The pace grows ever faster while nothing is refused, so that a limit which was lifted is soon forgotten. */
+  onAccepted(startedAt: number): void {
+    if (startedAt <= this.#pausedAt) return;
+    this.#refusedSince = Infinity;
+    this.#calm += 1 / Math.max(this.#allowed, 10);
+    this.#allowed += this.#step() * (this.#isGuess ? GUESS_GROWTH : GROWTH) * (1 + this.#calm ** 2 / 10);
+    if (this.#allowed > 10 * this.#accepted) this.#allowed = Infinity;
+  }
+
+  onRefused(now: number, startedAt: number, waitMs = SHORTEST_WINDOW_MS): void {
+    this.#calm = 0;
+    this.#accepted = Math.max(1, this.#accepted - 1);
+    this.#refusedSince = Math.min(this.#refusedSince, now);
+    const isUnpaced = this.#allowed === Infinity;
+    const isStale = startedAt <= this.#pausedAt;
+    if (!isStale) this.#isGuess = isUnpaced;
+    const isLonger = waitMs > 2 * this.#windowMs;
+    if (!isUnpaced && !isStale && !isLonger && now - this.#refusedSince < PAUSE_AFTER * this.#windowMs) {
+      this.#allowed -= this.#step();
+      return;
+    }
+    if (!isStale) this.#pausedAt = now;
+    this.#windowMs = Math.min(Math.max(isUnpaced ? SHORTEST_WINDOW_MS : this.#windowMs, waitMs), LONGEST_WINDOW_MS);
+    this.#allowed = this.#accepted;
+    this.pauseUntil(now + waitMs);
+  }
+
+  pauseUntil(at: number): void {
+    this.readyAt = Math.max(this.readyAt, at);
+  }
+
+  /** Each refusal is one attempt too many for its window. */
+  #step(): number {
+    return Math.min(1, this.#allowed / 4);
+  }
+}
