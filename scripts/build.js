@@ -16,7 +16,7 @@ cpSync('dist/esm', 'dist/cjs', { recursive: true });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n');
 
 // The names that every call uses most get the letters that compress best. No public or platform property is a letter, or one with `$`.
-const LETTERS = 'tenrsioacdulfphmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
+const LETTERS = 'etsinroaculhdfpmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
 const text = ['attempt', 'call', 'context', 'decide', 'judge', 'loop', 'race', 'signals']
   .map((file) => readFileSync(`src/engine/${file}.ts`, 'utf8'))
   .join('');

@@ -2,14 +2,14 @@ import type { Table } from './verdict.js';
 
 /** Node's and undici's codes, read as "code syscall". Only a failure to connect proves that nothing was sent. */
 export const NETWORK: Table = [
-  /^E(CONNRESET|PIPE|CONNABORTED|(TIMEDOUT|\w+UNREACH|ADDRNOTAVAIL)(?! connect))|^UND_ERR_(SOCKET|INFO|\w+[SY]_TIMEOUT|RES_CONTENT)/,
+  /^E(CONNRESET|PIPE|CONNABORTED|(TIMEDOUT|\w+UNREACH|ADDRNOTAVAIL)(?! connect))|^UND_ERR_(SOCKET|INFO|\w+[SY]_TIMEOUT|RES_C)/,
   /^E(CONNREFUSED|AI_AGAIN|NOTFOUND|TIMEDOUT|\w+UNREACH|ADDRNOTAVAIL)|^UND_ERR_CONNECT/,
-  /^ERR_INVALID_(URL|ARG)|CERT[_ ]|UNABLE_TO_VERIFY|^UND_ERR_/,
+  /^ERR_INVALID_(URL|ARG)|CERT[_ ]|_VERIFY_|^UND_ERR_/,
 ];
 
 /** PostgreSQL's SQLSTATEs, then MySQL's error numbers, then Prisma's codes. */
 export const DATABASES: Table = [
-  /^(40003|0800[0367]|57P0[12]|2006|2013|1053|PROTOCOL_CONNECTION_LOST|P1008|P1017)$/,
+  /^(40003|0800[0367]|57P0[12]|2006|2013|1053|.*CONNECTION_LOST|P1008|P1017)$/,
   /^(40001|40P01|53300|57P03|0800[14]|55P03|1213|120[35]|1040|200[23]|P100[12]|P2024|P203[47])$/,
   /^(08P01|57P04|57014|(2[238]|42)...|1045|106[24]|P100[03]|P1010|P2002|P2025)$/,
 ];
@@ -19,9 +19,9 @@ export const DATABASES: Table = [
  * An unknown commit result allows repeating only the commit, and we can only repeat the whole function.
  */
 export const MESSAGES: Table = [
-  /^(Connection (is closed|terminated)|Command timed out|Socket closed)|\(SendRequest|error reading a body/,
+  /^(Connection (is closed|terminated)|Command timed out|Socket closed)|\(SendRequest|reading a body/,
   /^(LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY) |NoWritesPerformed|TransientTransactionError|REFUSED_STREAM|\(Connect\)(?!.*certificate)/,
-  /^(WRONGTYPE|NOAUTH|NOPERM|BUSYKEY|BUSYGROUP) |UnknownTransactionCommitResult|peer certificate/,
+  /^(WRONGTYPE|NOAUTH|NOPERM|BUSY\w+) |TransactionCommit|peer certificate/,
 ];
 
 /**
@@ -29,7 +29,7 @@ export const MESSAGES: Table = [
  * timeouts, the little that fetch's own `TypeError` says of a network failure, and programming errors.
  */
 export const LAST_RESORT: Table = [
-  /^\w*Error (fetch failed|terminated|Failed to fetch|Load failed|Network)|^\w*TimeoutError|RetryableWriteError/,
+  /^\w*Error (fetch failed|terminated|Failed to fetch|Load failed|Network)|^\w*TimeoutError|RetryableWrite/,
   undefined,
   /^(Type|Range|Reference|Syntax|URI|Assertion)Error/,
 ];

@@ -23,8 +23,9 @@ const dateIn = (text: string): number =>
 export const isQuotaSpent = (header: HeaderReader): boolean =>
   (header('x-ratelimit-remaining') || header('ratelimit-remaining')) === '0';
 
-/** A reset this large is a time in epoch seconds or, larger still, milliseconds, and not a wait. */
+/** A reset this large is a time, and not a wait. */
 const EPOCH_SECONDS = 1e9;
+const EPOCH_MS = 1e12;
 /** Hundreds of digits would read as Infinity. */
 const LONGEST_WAIT_MS = 1e15;
 
@@ -45,7 +46,7 @@ export function serverWaitMs(header: HeaderReader, isThrottled: boolean): number
     numberIn(header('retry-after')) * 1000,
     dateIn(header('retry-after')) - now,
     Math.max(...quotaWaits) * 1000,
-    (reset > EPOCH_SECONDS * 1000 ? reset : reset * 1000) - (reset > EPOCH_SECONDS ? now : 0),
+    (reset > EPOCH_MS ? reset : reset * 1000) - (reset > EPOCH_SECONDS ? now : 0),
   ].find((ms) => ms >= 0);
   return wait && Math.min(wait, LONGEST_WAIT_MS);
 }

@@ -57,7 +57,7 @@ export function withOptions<Base extends object>(
     if (value === undefined) continue;
     if (!rules[name]) {
       const isCount = rules.maxAttempts && /(tries|^attempts)$/i.test(name);
-      const fix = isCount ? 'maxAttempts, which counts the first try' : `one of ${Object.keys(rules).join(', ')}`;
+      const fix = isCount ? 'maxAttempts, which counts the first try' : oneOf(...Object.keys(rules))(name);
       fail(`unknown option ${prefix}${name}: use ${fix}`);
     }
     check(prefix + name, value, rules[name] as Rule);

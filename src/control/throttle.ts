@@ -3,8 +3,11 @@ const SHORTEST_WINDOW_MS = 1000;
 const LONGEST_WINDOW_MS = 60_000;
 /** Refusals that last for this share of a window are no longer a slight overshoot. */
 const PAUSE_AFTER = 0.2;
+/** Beyond this share of a window's attempts, each refusal weighs more, so that a pace far too high falls fast. */
+const SLIGHT_SHARE = 0.08;
 /** What an accepted attempt adds, as a share of what a refusal takes. About this share ends up refused. */
 const GROWTH = 0.01;
+/** The same, for a pace that no refusal has confirmed yet. */
 const GUESS_GROWTH = 0.5;
 /** Lets a fast pace catch up on the time that coarse timers lose. */
 const PACE_SLACK_MS = 5;
@@ -17,6 +20,7 @@ export class Throttle {
   #allowed = Infinity;
   /** About as many as were sent in the last window and not refused. */
   #accepted = 0;
+  #refused = 0;
   #sentAt = 0;
   #pausedAt = -Infinity;
   #refusedSince = Infinity;
@@ -26,7 +30,9 @@ export class Throttle {
   #isGuess = false;
 
   onSend(now: number): void {
-    this.#accepted = this.#accepted * Math.exp((this.#sentAt - now) / this.#windowMs) + 1;
+    const decay = Math.exp((this.#sentAt - now) / this.#windowMs);
+    this.#accepted = this.#accepted * decay + 1;
+    this.#refused *= decay;
     this.#sentAt = now;
     this.readyAt = Math.max(this.readyAt, now - PACE_SLACK_MS) + this.#windowMs / this.#allowed;
   }
@@ -46,12 +52,15 @@ export class Throttle {
     this.#refusedSince = Math.min(this.#refusedSince, now);
     const isUnpaced = this.#allowed === Infinity;
     const isStale = startedAt <= this.#pausedAt;
+    // A guess grew fast, and is by now well past the limit.
+    if (this.#isGuess && !isUnpaced && !isStale) this.#allowed /= 1 + GUESS_GROWTH;
     if (!isStale) this.#isGuess = isUnpaced;
     const isLonger = waitMs > 2 * this.#windowMs;
     if (!isUnpaced && !isStale && !isLonger && now - this.#refusedSince < PAUSE_AFTER * this.#windowMs) {
-      this.#allowed -= this.#step();
+      this.#allowed -= this.#step(Math.max(1, ++this.#refused / this.#allowed / SLIGHT_SHARE));
       return;
     }
+    this.#refused = 0;
     if (!isStale) this.#pausedAt = now;
     this.#windowMs = Math.min(Math.max(isUnpaced ? SHORTEST_WINDOW_MS : this.#windowMs, waitMs), LONGEST_WINDOW_MS);
     this.#allowed = this.#accepted;
@@ -63,7 +72,7 @@ export class Throttle {
   }
 
   /** Each refusal is one attempt too many for its window. */
-  #step(): number {
-    return Math.min(1, this.#allowed / 4);
+  #step(weight = 1): number {
+    return Math.min(weight, this.#allowed / 4);
   }
 }

@@ -18,7 +18,7 @@ export class Call implements Watcher {
   /** The state shared with the policy's other calls. `retry` has none. */
   declare readonly guard: Guard | undefined;
   declare readonly serial: number;
-  declare readonly startedAt: number;
+  declare startedAt: number;
   declare deadlineAt: number;
   declare signals: readonly AbortSignal[];
   declare isIdempotent: boolean;
@@ -58,7 +58,7 @@ export class Call implements Watcher {
     this.guard = guard;
     this.serial = ++registry().calls;
     // Reading the clock is a quarter of a plain call's cost.
-    this.startedAt = settings.deadlineMs < Infinity || settings.onEvent || settings.isTimed ? settings.clock.now() : 0;
+    this.startedAt = settings.deadlineMs < Infinity || settings.onEvent ? settings.clock.now() : 0;
     this.deadlineAt = this.startedAt + settings.deadlineMs;
     this.signals = settings.allSignals ?? (settings.signal ? [settings.signal] : NO_SIGNALS);
     this.isIdempotent = settings.idempotent !== false;

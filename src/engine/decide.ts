@@ -34,7 +34,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   let delayMs = backoff ? backoff(attempt.describe()) : backoffMs(settings, call.attempts - 1, call.backoffMs);
   check('backoff()', delayMs, anAmount);
   call.backoffMs = delayMs;
-  if (!reconcile && guard?.replicaSet?.canFailOver(attempt)) delayMs = 0;
+  if (!reconcile && guard?.canFailOver(attempt)) delayMs = 0;
   if (retryAfterMs) delayMs = aboveFloor(settings, delayMs, retryAfterMs, call.timeLeft());
   if (delayMs >= call.timeLeft()) return 'deadline';
   if (!reconcile && guard?.askBudget(call, false) === 'budget') return 'budget';

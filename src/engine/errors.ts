@@ -19,8 +19,7 @@ class SecondwindError extends Error {
 
   constructor(name: string, verdict: Classification, message?: string, options?: SecondwindErrorOptions) {
     super(options?.policy ? `${options.policy}: ${message}` : message, options);
-    Object.assign(this, { name, code: new.target.code, policy: options?.policy });
-    Object.defineProperty(this, SECONDWIND, { value: verdict });
+    Object.assign(this, { name, code: new.target.code, policy: options?.policy, [SECONDWIND]: verdict });
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {

@@ -59,7 +59,8 @@ export class Guard {
   }
 
   begin(call: Call): void {
-    const { signal } = this.settings;
+    const { signal, isTimed } = this.settings;
+    if (isTimed) call.startedAt ||= call.settings.clock.now();
     if (signal) call.signals = [...call.signals, signal];
     this.#counts.calls++;
     this.#budget.onCall();
@@ -100,6 +101,10 @@ export class Guard {
 
   blocks(call: Call): boolean {
     return this.circuitsFor().every((circuit) => circuit.blocks(call.endpoint));
+  }
+
+  canFailOver(attempt: Attempt): boolean {
+    return !!this.replicaSet?.canFailOver(attempt);
   }
 
   askBudget(call: Call, isNext: boolean): true | 'budget' | number {

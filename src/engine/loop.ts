@@ -5,7 +5,6 @@ import { DeadlineError } from './errors.js';
 import { emit } from './events.js';
 import { type Reason, remember } from './explain.js';
 import { judge } from './judge.js';
-
 import { release } from './release.js';
 import { followWeakly, unwatch, watch } from './signals.js';
 
@@ -46,11 +45,8 @@ async function loop(first: Attempt): Promise<unknown> {
     return end(call, call.interruption() ?? 'permanent', { error });
   }
   if (call.aborting && reason && reason !== 'permanent') return end(call, reason, call.aborting);
-  return end(
-    call,
-    reason,
-    call.last ? undefined : { error: guard?.refusal(call, reason) ?? new DeadlineError(call.errorOptions()) },
-  );
+  if (call.last) return end(call, reason);
+  return end(call, reason, { error: guard?.refusal(call, reason) ?? new DeadlineError(call.errorOptions()) });
 }
 
 /** Returns or throws the last attempt's result, or throws `instead`. Without a reason, the call has succeeded. */

@@ -100,8 +100,6 @@ type Defaulted = 'maxAttempts' | 'baseDelayMs' | 'factor' | 'maxDelayMs' | 'jitt
 
 /** Checked options with their defaults. */
 export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>> & {
-  /** Something other than the deadline and the events needs to know when attempts begin. */
-  readonly isTimed?: boolean;
   /** One call's choice, on a policy that hedges. */
   readonly hedge?: boolean;
   readonly fallback?: Fallback<unknown>;

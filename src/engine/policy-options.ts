@@ -69,6 +69,8 @@ export interface PolicyOptions<T = unknown, Substitute = T, Target = unknown>
 /** A policy's checked options, with its controls made into factories. */
 export type PolicySettings = Settings &
   Omit<SharedOptions, 'budget' | 'breaker' | 'hedge'> & {
+    /** Something other than the deadline and the events needs to know when attempts begin. */
+    readonly isTimed: boolean | undefined;
     readonly hedging: HedgeSettings | undefined;
     readonly budget: BudgetFactory;
     readonly breaker: BreakerFactory;

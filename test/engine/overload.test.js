@@ -97,13 +97,7 @@ describe('throttle', () => {
     }
     await clock.run(Promise.all(times(100, worker)));
     const { successes, attempts } = policy.stats();
-    const r = {
-      successes,
-      refused: 1 - successes / attempts,
-      slowdown: clock.now() / ((calls / limit - 1) * windowMs),
-    };
-    console.log(limiter, sendsWait, limit, windowMs, JSON.stringify(r));
-    return r;
+    return { successes, refused: 1 - successes / attempts, slowdown: clock.now() / ((calls / limit - 1) * windowMs) };
   }
 
   describe.each(Object.keys(LIMITERS))('against %s', (limiter) => {
@@ -121,7 +115,7 @@ describe('throttle', () => {
     ])('of %d in %d ms does too', async (limit, windowMs, calls) => {
       const { successes, refused, slowdown } = await drain({ limiter, sendsWait: true, limit, windowMs, calls });
       expect(successes).toBe(calls);
-      expect(refused).toBeLessThan(0.1);
+      expect(refused).toBeLessThan(0.06);
       expect(slowdown).toBeLessThanOrEqual(1.3);
     });
   });
@@ -147,8 +141,7 @@ describe('throttle', () => {
     const { clock, policy } = setUp({ throttle: true, maxAttempts: 1 });
     await rejection(policy.run(() => Promise.reject(withStatus(429))));
     await clock.run(Promise.all(times(5000, () => policy.run(() => 1))));
-    console.log('lifted', clock.now());
-    expect(clock.now()).toBeLessThan(90_000);
+    expect(clock.now()).toBeLessThan(20_000);
   });
 });
 

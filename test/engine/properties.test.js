@@ -107,7 +107,7 @@ test('every schedule keeps the promises', async () => {
     expect(tokens >= 0 && tokens <= burst).toBe(true);
     expect([...world.running, ...targets.filter(({ inFlight }) => inFlight)]).toEqual([]);
     // A leaked probe place would refuse this, and a leaked retry would hold back the free token.
-    for (const _ of features.targets ?? [1]) await clock.run(policy.run(() => 1));
+    for (const _ of features.targets ?? [1]) await clock.run(clock.sleep(2000).then(() => policy.run(() => 1)));
     if (features.throttle) return;
     const startedAt = clock.now();
     await clock.run(policy.run(({ attempt }) => attempt > 1 || Promise.reject(FAILURES.lost()), { baseDelayMs: 0 }));

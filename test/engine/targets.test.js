@@ -35,12 +35,6 @@ describe.each(['dead', 'hanging'])('with one of three replicas %s', (fault) => {
       const between = attempts.filter(({ at }) => at >= from && at < to);
       return between.filter(({ target }) => target === 'bad').length / between.length;
     }
-    console.log(
-      fault,
-      policy.stats().successes / calls.length,
-      badShare(5000, 30_000),
-      attempts.find((a) => a.target === 'bad' && a.at > 30000).at,
-    );
     expect(policy.stats().successes / calls.length).toBeGreaterThanOrEqual(0.999);
     expect(badShare(5000, 30_000)).toBeLessThan(0.02);
     expect(badShare(34_000, 35_000)).toBeGreaterThan(0.2);
