@@ -21,7 +21,7 @@ export interface HedgeOptions {
 
 export type HedgeSettings = HedgeOptions & Required<Omit<HedgeOptions, 'delayMs'>>;
 
-/** The budget holds what so many attempts earn. */
+/** The budget holds what so many attempts earn, and what those that are running have, as in a wide fan-out. */
 const HEDGE_BURST = 100;
 
 export function hedgeSettings(option: true | HedgeOptions): HedgeSettings {
@@ -45,8 +45,9 @@ export type Hedger = (first: Attempt) => Promise<Attempt>;
 export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
   const { quantile, delayMs, maxHedges, maxExtraLoad } = options;
   const latency = new LatencyQuantile(quantile);
-  const mostCredit = Math.ceil(maxExtraLoad * HEDGE_BURST);
-  let credit = mostCredit;
+  let running = 0;
+  const mostCredit = (): number => Math.ceil(maxExtraLoad * (HEDGE_BURST + running));
+  let credit = mostCredit();
 
   return async (first) => {
     const { call } = first;
@@ -83,7 +84,8 @@ export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
       start(copy);
     }
 
-    if (mayHedge) credit = Math.min(mostCredit, credit + maxExtraLoad);
+    running++;
+    if (mayHedge) credit = Math.min(mostCredit(), credit + maxExtraLoad);
     try {
       for (start(first); open.size; ) {
         const attempt = ended.shift();
@@ -113,6 +115,7 @@ export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
       }
       return best as Attempt;
     } finally {
+      running--;
       for (const [loser, cancel] of open) {
         open.delete(loser);
         release(loser.result);

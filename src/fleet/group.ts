@@ -1,4 +1,5 @@
 import { backgroundClock, systemClock, systemRandom } from '../control/system.js';
+import { ignore } from '../engine/events.js';
 import { outsideContext } from '../server/join.js';
 import type { Answer, Batch, Limits, Request } from './script.js';
 
@@ -76,9 +77,12 @@ export class Group {
   }
 
   async flush(): Promise<boolean> {
+    // A sync's own timer would let the process exit under a caller that is waiting.
+    const letExit = systemClock.setTimer(ignore, LOST_COMMAND_MS);
     await this.#latest;
     if (!this.outage && (this.batch.calls || this.batch.earned || this.batch.failures || this.#order))
       await this.sync();
+    letExit();
     return !this.outage && !this.#order;
   }
 

@@ -2,6 +2,7 @@ import { aBoolean, fail, isObject, oneOf, type Rules, withOptions } from '../con
 import { backgroundClock, type Clock } from '../control/system.js';
 import { DeadlineError, TimeoutError } from '../engine/errors.js';
 import type { PolicyEvent } from '../engine/events.js';
+import type { Explanation } from '../engine/explain.js';
 import { aClock, type Settings } from '../engine/options.js';
 import { inboundAttempt, inboundDeadlineMs, type ReadHeader } from './inbound-headers.js';
 import type { Ambient } from './join.js';
@@ -118,7 +119,7 @@ export class RequestContext implements RetryContext, Ambient {
         if (event.type === 'attempt' && reserveMs) {
           fitted.timeoutMs = Math.min(settings.timeoutMs ?? Infinity, Math.max(1, Math.ceil(fitted.inboundMs(true))));
         }
-        this.#hasGivenUp ||= endsRetries(event, isCallers);
+        this.#hasGivenUp ||= event.type === 'give-up' && endsRetries(event, isCallers);
         return onEvent?.(event);
       },
     };
@@ -142,9 +143,7 @@ export class RequestContext implements RetryContext, Ambient {
 }
 
 /** Whether a call has ended in a way that the layers above must not repeat. */
-function endsRetries(event: PolicyEvent, isCallers: boolean): boolean {
-  if (event.type !== 'give-up') return false;
-  const { reason, attempts } = event;
+export function endsRetries({ reason, attempts }: Explanation, isCallers: boolean): boolean {
   if (reason === 'unsafe' || reason === 'already-retried') return true;
   const triedOnce = isCallers || (reason === 'attempts' && attempts === 1);
   return !triedOnce && reason !== 'permanent' && reason !== 'aborted';

@@ -157,3 +157,11 @@ test.each([
   [() => createPolicy().run(down, { hedge: true }), 'hedge must be set on the policy too'],
   [() => retry(down, { hedge: true }), 'unknown option hedge'],
 ])('a wrong option throws: %#', (make, message) => expect(make).toThrow(message));
+
+test('a wide fan-out earns the hedges that it needs', async () => {
+  const { clock, options } = virtual({ hedge: { delayMs: 100 } });
+  const policy = createPolicy(options);
+  const leaf = (index) => policy.run(({ attempt }) => clock.sleep(index % 20 || attempt > 1 ? 10 : 5000));
+  await clock.run(Promise.all(times(1000, leaf)));
+  expect([policy.stats().hedges, clock.now()]).toEqual([50, 110]);
+});
