@@ -3,15 +3,16 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { rollup } from 'rollup';
+import { buildPage } from './build-page.js';
 import { ENGINE_FILES, INTERNAL_NAMES } from './internal-names.js';
 
-const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
-const entries = Object.values(exports).flatMap(
-  (entry) => entry.import?.slice('./dist/esm/'.length, -'.js'.length) ?? [],
-);
+const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
+const files = [...Object.values(exports).flatMap((entry) => entry.import ?? []), bin.secondwind];
+const entries = files.map((file) => /dist.esm.(.*)\.js/.exec(file)[1]);
 
 rmSync('dist', { recursive: true, force: true });
 execSync('tsc --emitDeclarationOnly', { stdio: 'inherit' });
+rmSync('dist/esm/cli', { recursive: true });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n');
 
@@ -57,3 +58,5 @@ const bundle = await rollup({
 const manualChunks = (id) => (/src.(control|classify|engine|http)./.test(id) ? 'core' : undefined);
 await bundle.write({ dir: 'dist/esm', format: 'es', manualChunks, minifyInternalExports: false });
 await bundle.write({ dir: 'dist/cjs', format: 'cjs', manualChunks, interop: 'auto', dynamicImportInCjs: true });
+rmSync('dist/cjs/cli', { recursive: true });
+buildPage();

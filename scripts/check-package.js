@@ -47,7 +47,10 @@ try {
   const tarball = join(scratch, run('.', 'npm', 'pack', '--silent', '--pack-destination', scratch).trim());
   execFileSync('npx', ['publint', '--strict', tarball], { stdio: 'inherit' });
   execFileSync('npx', ['attw', '--format', 'ascii', tarball], { stdio: 'inherit' });
-  checkTypes(installAndUse('tarball', tarball));
+  const folder = installAndUse('tarball', tarball);
+  checkTypes(folder);
+  assert.match(run(folder, 'npx', 'secondwind', 'simulate', 'fail-once', '--html', 'report.html'), /defaults +100%/);
+  assert.match(readFileSync(join(folder, 'report.html'), 'utf8'), /Holds up/);
   installAndUse('git', `git+file://${resolve('.')}`);
 } finally {
   rmSync(scratch, { recursive: true, force: true });

@@ -65,3 +65,8 @@ export function withOptions<Base extends object>(
   }
   return merged as Base;
 }
+
+/** A function that makes a factory is easily passed as the factory, and is then given the environment as its options. */
+export function checkCalled(name: string, options: object | undefined): void {
+  if (isObject(options) && options.clock) fail(`pass ${name}(), with its parentheses`);
+}

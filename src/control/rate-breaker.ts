@@ -1,5 +1,5 @@
 import { type BreakerFactory, OPENING_RULES, type OpeningOptions } from './breaker.js';
-import { aCount, aPositive, numberThat, type Rules, withOptions } from './check.js';
+import { aCount, aPositive, checkCalled, numberThat, type Rules, withOptions } from './check.js';
 import { SlidingCount } from './sliding-count.js';
 
 /** Options of `rateBreaker`. */
@@ -16,6 +16,7 @@ export interface RateBreakerOptions extends OpeningOptions {
 
 /** A breaker that opens on the share of failed or slow attempts in a sliding window. Pass it as `breaker`. */
 export function rateBreaker(options?: RateBreakerOptions): BreakerFactory {
+  checkCalled('rateBreaker', options);
   const defaults = { failureRate: 0.5, slowCallMs: Infinity, windowMs: 10_000, minCalls: 20 };
   const rules: Rules<RateBreakerOptions> = {
     failureRate: numberThat((rate) => rate > 0 && rate <= 1, 'above 0 and at most 1, such as 0.5 for 50%'),

@@ -67,6 +67,11 @@ export class Throttle {
     this.pauseUntil(now + waitMs);
   }
 
+  /** Nothing has been sent for so long that the limit, or the pause, may be gone. */
+  isStale(now: number): boolean {
+    return this.readyAt > -Infinity && now > this.#sentAt + 2 * LONGEST_WINDOW_MS;
+  }
+
   pauseUntil(at: number): void {
     this.readyAt = Math.max(this.readyAt, at);
   }

@@ -1,5 +1,5 @@
 import type { BudgetFactory } from './budget.js';
-import { anAmount, aPositive, type Rules, withOptions } from './check.js';
+import { anAmount, aPositive, checkCalled, type Rules, withOptions } from './check.js';
 import { SlidingCount } from './sliding-count.js';
 
 /** Options of `windowBudget`. */
@@ -16,6 +16,7 @@ const RULES: Rules<WindowBudgetOptions> = { ratio: anAmount, windowMs: aPositive
 
 /** The textbook budget: a hard cap on the share of retries in a sliding window. It refuses at once. */
 export function windowBudget(options?: WindowBudgetOptions): BudgetFactory {
+  checkCalled('windowBudget', options);
   const defaults = { ratio: 0.1, windowMs: 60_000, minRetries: 10 };
   const { ratio, windowMs, minRetries } = withOptions(defaults, options, RULES, 'windowBudget.');
   return ({ clock }) => {

@@ -30,6 +30,8 @@ export class Call implements Watcher {
   declare wake: (() => void) | undefined;
   declare aborting: { error: unknown } | undefined;
   declare ownKey: string | undefined;
+  /** A call nested in it was unsafe or had a key, and so was no mere read. */
+  declare hasEffect: unknown;
   declare history: AttemptRecord[] | undefined;
   /** The latest backoff, before any server's floor. */
   declare backoffMs: number | undefined;

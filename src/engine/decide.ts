@@ -15,7 +15,7 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   const { call } = attempt;
   const { settings, guard } = call;
   const { backoff, onRetry } = settings;
-  const { kind, retryAfterMs = 0 } = attempt.verdict as Classification;
+  const { kind, retryAfterMs } = attempt.verdict as Classification;
   const interruption = call.interruption();
   if (kind === 'permanent' || (kind === 'aborted' && !call.aborting)) return 'permanent';
   if (interruption) return interruption;
@@ -29,13 +29,15 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   // An unknown outcome is worth settling even when no retry can follow.
   if (limit && !reconcile) return limit;
   if (guard?.blocks(call)) return 'circuit-open';
-  if (retryAfterMs > settings.maxRetryAfterMs) return 'retry-after';
+  const failsOver = !reconcile && guard?.canFailOver(attempt);
+  const floorMs = (!failsOver && retryAfterMs) || 0;
+  if (floorMs > settings.maxRetryAfterMs) return 'retry-after';
 
   let delayMs = backoff ? backoff(attempt.describe()) : backoffMs(settings, call.attempts - 1, call.backoffMs);
   check('backoff()', delayMs, anAmount);
   call.backoffMs = delayMs;
-  if (!reconcile && guard?.canFailOver(attempt)) delayMs = 0;
-  if (retryAfterMs) delayMs = aboveFloor(settings, delayMs, retryAfterMs, call.timeLeft());
+  if (failsOver) delayMs = 0;
+  if (floorMs) delayMs = aboveFloor(settings, delayMs, floorMs, call.timeLeft());
   if (delayMs >= call.timeLeft()) return 'deadline';
   if (!reconcile && guard?.askBudget(call, false) === 'budget') return 'budget';
 

@@ -105,7 +105,7 @@ export class CircuitOpenError extends SecondwindError {
 export class OverloadError extends SecondwindError {
   static override readonly code: string = 'SECONDWIND_OVERLOAD';
 
-  constructor(options?: SecondwindErrorOptions) {
-    super('OverloadError', { kind: 'already-retried', mayHaveApplied: false }, 'too many calls are waiting', options);
+  constructor(options?: SecondwindErrorOptions, message = 'too many calls are waiting') {
+    super('OverloadError', { kind: 'already-retried', mayHaveApplied: false }, message, options);
   }
 }

@@ -37,8 +37,8 @@ export interface Explanation {
   readonly history: readonly AttemptRecord[];
 }
 
-/** An explanation, with its call's place in the order in which calls began. */
-type Ending = readonly [explanation: Explanation, serial: number];
+/** An explanation, its call's place in the order in which calls began, and the call's `hasEffect`. */
+type Ending = readonly [explanation: Explanation, serial: number, hasEffect: unknown];
 
 /** What all copies of the library in a process share. */
 interface Registry {
@@ -60,17 +60,17 @@ export const registry = (): Registry =>
 export const explain = (failure: unknown): Explanation | undefined => registry().endings.get(failure as object)?.[0];
 
 /** Keeps the explanation beside the failure, which stays untouched. */
-export function remember(failure: unknown, explanation: Explanation, serial: number): void {
+export function remember(failure: unknown, explanation: Explanation, serial: number, hasEffect: unknown): void {
   if (!isObject(failure)) return;
   const earlier = explain(failure);
   // A call nested in a timed-out attempt is aborted with the outer call's error, and must not speak for it.
   const isEcho = earlier && earlier.reason !== 'aborted' && explanation.reason === 'aborted';
   const mayHaveApplied = explanation.mayHaveApplied || !!earlier?.mayHaveApplied;
-  registry().endings.set(failure, [{ ...(isEcho ? earlier : explanation), mayHaveApplied }, serial]);
+  registry().endings.set(failure, [{ ...(isEcho ? earlier : explanation), mayHaveApplied }, serial, hasEffect]);
 }
 
 /** How a call that began after call number `since` ended, if it gave this failure or one that this wraps. */
-export function innerEnding(failure: unknown, since: number): Explanation | undefined {
+export function innerEnding(failure: unknown, since: number): Ending | undefined {
   try {
     let error = failure as Fields | undefined;
     for (
@@ -79,9 +79,7 @@ export function innerEnding(failure: unknown, since: number): Explanation | unde
       error = error.cause ?? error.response ?? error.errors?.[0]
     ) {
       const ending = registry().endings.get(error);
-      // If another call began first, the attempt may have done more than this one call.
-      if (ending && ending[1] > since)
-        return { ...ending[0], mayHaveApplied: ending[0].mayHaveApplied || ending[1] > since + 1 };
+      if (ending && ending[1] > since) return ending;
     }
   } catch {
     // A getter that throws hides what lies behind it, and nothing more.

@@ -1,7 +1,9 @@
+import { consult } from './attempt.js';
 import type { Call } from './call.js';
-import type { Explanation } from './explain.js';
+import { type Explanation, innerEnding } from './explain.js';
 import { runCall } from './loop.js';
 import { release } from './release.js';
+import { unwatch, watch } from './signals.js';
 
 /** Gives a call's result in place of `failure`: what it would have thrown, or its last failing value. */
 export type Fallback<Result> = (failure: unknown, explanation: Explanation) => Result | PromiseLike<Result>;
@@ -14,11 +16,23 @@ async function fallBack(call: Call, fallback: Fallback<unknown>): Promise<unknow
   const running = runCall(call);
   const failure = await running.catch((error) => error);
   const { explanation } = call;
-  // A fallback is often another way to do the same thing, which an unsafe call may have done already.
-  const isUnsafe = call.mayHaveApplied && !call.isIdempotent;
-  if (!explanation || isUnsafe || call.aborting || /permanent|unsafe/.test(explanation.reason)) return running;
-  const value = await fallback(failure, explanation);
+  if (!explanation || call.aborting || /permanent|unsafe/.test(explanation.reason)) return running;
+  // A call nested in an attempt that was cut short has its say once it has heard of that.
+  if (call.last?.controller?.signal.aborted) await call.sleepFor(0);
+  // A fallback is often another way to do the same thing, and no key protects that.
+  const hasEffect = call.hasEffect || call.ownKey || !call.isIdempotent || innerEnding(failure, call.serial)?.[2];
+  if (call.mayHaveApplied && hasEffect) return running;
+  const value = await untilAborted(call, () => fallback(failure, explanation));
   // The answer may be the failing response itself, or a new one around its body.
   if ((value as Response | undefined)?.body !== (failure as Response | undefined)?.body) release(failure);
   return value;
+}
+
+/** The deadline may be why the fallback runs, so only an abort cuts it short. */
+function untilAborted(call: Call, work: () => unknown): Promise<unknown> {
+  call.deadlineAt = Infinity;
+  for (const signal of call.signals) watch(signal, call);
+  return consult(call, work).finally(() => {
+    for (const signal of call.signals) unwatch(signal, call);
+  });
 }

@@ -138,6 +138,7 @@ export class Guard {
     if (admitted && !admitted.ordinal) this.#leave(admitted, 'ignored');
     last?.circuit?.giveUp(last, explanation.reason);
     if (explanation.reason === 'circuit-open') explanation.retryAfterMs = this.dueInMs();
+    if (explanation.reason === 'retry-after') explanation.retryAfterMs ??= this.#limiter?.dueInMs();
     this.wakeNext();
   }
 
@@ -146,7 +147,8 @@ export class Guard {
     if (reason === 'deadline') return;
     this.#counts.refused++;
     const options = { policy: call.settings.name, cause: this.replicaSet?.listError ?? this.#lastFailure };
-    return reason === 'circuit-open' ? new CircuitOpenError(this.dueInMs(), options) : new OverloadError(options);
+    if (reason === 'circuit-open') return new CircuitOpenError(this.dueInMs(), options);
+    return new OverloadError(options, reason === 'overload' ? undefined : 'the server has asked for a long pause');
   }
 
   isolate(): void {
@@ -219,7 +221,7 @@ export class Guard {
   }
 
   #leave(attempt: Attempt, outcome: Outcome): void {
-    if (attempt.replica) attempt.replica.inFlight--;
+    this.replicaSet?.vacate(attempt);
     this.#limiter?.vacate(attempt);
     attempt.circuit?.report(attempt, outcome, blamedPath(attempt));
   }

@@ -21,8 +21,10 @@ export interface HedgeOptions {
 
 export type HedgeSettings = HedgeOptions & Required<Omit<HedgeOptions, 'delayMs'>>;
 
-/** The budget holds what so many attempts earn, and what those that are running have, as in a wide fan-out. */
-const HEDGE_BURST = 100;
+/** The budget begins with what so many attempts earn. */
+const HEAD_START = 100;
+/** It holds what so many earn, and what those that are running have, as in a wide fan-out. */
+const HEDGE_BURST = 500;
 
 export function hedgeSettings(option: true | HedgeOptions): HedgeSettings {
   const rules: Rules<HedgeOptions> = {
@@ -46,8 +48,7 @@ export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
   const { quantile, delayMs, maxHedges, maxExtraLoad } = options;
   const latency = new LatencyQuantile(quantile);
   let running = 0;
-  const mostCredit = (): number => Math.ceil(maxExtraLoad * (HEDGE_BURST + running));
-  let credit = mostCredit();
+  let credit = Math.ceil(maxExtraLoad * HEAD_START);
 
   return async (first) => {
     const { call } = first;
@@ -85,7 +86,7 @@ export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
     }
 
     running++;
-    if (mayHedge) credit = Math.min(mostCredit(), credit + maxExtraLoad);
+    if (mayHedge) credit = Math.min(Math.ceil(maxExtraLoad * (HEDGE_BURST + running)), credit + maxExtraLoad);
     try {
       for (start(first); open.size; ) {
         const attempt = ended.shift();

@@ -12,12 +12,15 @@ function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked:
   const verdict = { ...call.verdictOn(result) };
   if (isMarked) verdict.kind = 'transient';
   const inner = innerEnding(result, callsBefore);
-  if (!inner || inner.reason === 'aborted') return verdict;
-  const { reason, attempts, mayHaveApplied } = inner;
+  if (!inner) return verdict;
+  const [{ reason, attempts, mayHaveApplied }, serial, hasEffect] = inner;
+  if (reason === 'aborted') return verdict;
+  call.hasEffect ||= hasEffect;
   // An inner call that was set to try once leaves the retry to us.
   const isOurs = reason === 'attempts' && attempts < 2;
   if (!isOurs && verdict.kind !== 'permanent') verdict.kind = reason === 'permanent' ? reason : 'already-retried';
-  return { ...verdict, mayHaveApplied };
+  // If another call began first, the attempt may have done more than this one call.
+  return { ...verdict, mayHaveApplied: mayHaveApplied || serial > callsBefore + 1 };
 }
 
 /** Gives a finished attempt its verdict, unless it turns out a success, and reports it to the shared state. */

@@ -35,6 +35,7 @@ export class Limiter {
   dueInMs(): number {
     const { maxConcurrent = Infinity, clock } = this.#settings;
     const now = clock.now();
+    if (!this.size && this.#throttle?.isStale(now)) this.reset();
     if (this.#running.size >= maxConcurrent) {
       const [oldest, overAt] = this.#running.entries().next().value as [Attempt, number];
       if (now < overAt + VANISHED_MS) return Infinity;
@@ -61,7 +62,8 @@ export class Limiter {
   /** Whether the attempt's failure slows the pace. A 409 that asks for a wait speaks of one key, and not of the server. */
   wasThrottled(attempt: Attempt | undefined): boolean {
     const verdict = attempt?.verdict;
-    return !!(this.#throttle && verdict?.status !== 409 && (verdict?.throttled || verdict?.retryAfterMs));
+    if (!this.#throttle || !verdict || verdict.status === 409 || verdict.kind === 'permanent') return false;
+    return !!(verdict.throttled || (verdict.retryAfterMs && !attempt.replica));
   }
 
   occupy(attempt: Attempt): void {

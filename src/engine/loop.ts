@@ -68,7 +68,7 @@ function end(call: Call, reason?: Reason, instead?: { error: unknown }): unknown
     history,
   };
   call.guard?.finish(call, explanation);
-  if (explanation) remember(result, explanation, call.serial);
+  if (explanation) remember(result, explanation, call.serial, call.hasEffect || call.ownKey || !call.isIdempotent);
   if (settings.onEvent) {
     const durationMs = settings.clock.now() - call.startedAt;
     emit(

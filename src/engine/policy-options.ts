@@ -50,7 +50,7 @@ export interface SharedOptions<Target = unknown> {
 
 /** What a policy and each of its calls take, and `retry` does not. */
 export interface FallbackOption<Substitute> {
-  /** Answers for an unavailable dependency. Never after an abort, a permanent failure or an unsafe call's unknown outcome. */
+  /** Answers for an unavailable dependency. Never after an abort, a permanent failure or an effect's unknown outcome. */
   fallback?: Fallback<Substitute>;
 }
 

@@ -8,12 +8,15 @@ import type { PolicySettings } from './policy-options.js';
 const MOST_TARGETS = 10_000;
 
 export const aTargetList: Rule = (value) =>
-  !(Array.isArray(value) && value.length && value.length <= MOST_TARGETS) && `an array of 1 to ${MOST_TARGETS} targets`;
+  !(Array.isArray(value) && value.length && value.length <= MOST_TARGETS && !value.includes(undefined)) &&
+  `an array of 1 to ${MOST_TARGETS} targets, none undefined`;
 
 /** A target, with a circuit of its own. */
 export interface Replica extends LocalCircuit {
   target: unknown;
   inFlight: number;
+  /** It has asked to be left alone until then. */
+  restsUntil: number;
 }
 
 /** A list that is built afresh for each call holds new objects for the same servers, such as `{ host, port }`. */
@@ -58,9 +61,11 @@ export class Targets {
   choose(call: Call): Replica | undefined {
     const { prefer, random, clock } = this.#settings;
     const isHealthy = (replica: Replica): boolean => !replica.blocks(call.endpoint);
-    const usable = this.refresh().filter(
+    const allowed = this.refresh().filter(
       (replica) => isHealthy(replica) || (!call.attempts && replica.probeAt <= clock.now()),
     );
+    const awake = allowed.filter((replica) => this.#isAwake(replica));
+    const usable = awake.length ? awake : allowed;
     const untried = usable.filter((replica) => !call.tried?.has(replica));
     // Once all have been tried, another round begins.
     if (!untried.length) call.tried?.clear();
@@ -75,7 +80,24 @@ export class Targets {
   /** Whether the failure was its target's own, and a healthy one is still untried. */
   canFailOver({ call, verdict }: Attempt): boolean {
     const isOwn = verdict?.kind === 'transient' && !verdict.throttled;
-    return isOwn && this.replicas.some((replica) => !replica.blocks(call.endpoint) && !call.tried?.has(replica));
+    return (
+      isOwn &&
+      this.replicas.some(
+        (replica) => !replica.blocks(call.endpoint) && !call.tried?.has(replica) && this.#isAwake(replica),
+      )
+    );
+  }
+
+  /** A 429 speaks for the whole service, and any other wait for its replica alone. */
+  vacate({ replica, verdict, call }: Attempt): void {
+    if (!replica) return;
+    replica.inFlight--;
+    const restMs = verdict?.kind === 'transient' && !verdict.throttled && verdict.retryAfterMs;
+    if (restMs) replica.restsUntil = call.settings.clock.now() + Math.min(restMs, call.settings.maxRetryAfterMs);
+  }
+
+  #isAwake({ restsUntil }: Replica): boolean {
+    return !restsUntil || restsUntil <= this.#settings.clock.now();
   }
 
   #adopt(list: readonly unknown[]): void {
@@ -90,7 +112,7 @@ export class Targets {
       };
       const replica: Replica =
         this.#known.get(identity) ??
-        Object.assign(createCircuit(settings.breaker, settings, onChange), { target, inFlight: 0 });
+        Object.assign(createCircuit(settings.breaker, settings, onChange), { target, inFlight: 0, restsUntil: 0 });
       known.set(identity, replica);
     }
     this.#known = known;

@@ -26,7 +26,13 @@ function originOf(target: unknown): string {
 
 /** A guard for each origin in recent use. Two generations make a hit a single lookup, where an LRU list would reorder. */
 export function guardsByOrigin({ targets, ...settings }: PolicySettings): [route: Route, controls: OriginControls] {
-  const originsOf = typeof targets === 'function' ? () => targets().map(originOf) : targets?.map(originOf);
+  const originsOf =
+    typeof targets === 'function'
+      ? () => {
+          const list = targets();
+          return list?.map?.(originOf) ?? list;
+        }
+      : targets?.map(originOf);
   const replicated = originsOf && guardFor({ ...settings, targets: originsOf });
   let recent = new Map<string, Guard>();
   let older = recent;

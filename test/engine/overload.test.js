@@ -1,4 +1,4 @@
-import { createPolicy, DeadlineError, explain, OverloadError, PermanentError, rateBreaker } from 'secondwind';
+import { createPolicy, DeadlineError, explain, OverloadError, PermanentError, rateBreaker, retry } from 'secondwind';
 import { describe, expect, test, vi } from 'vitest';
 import { coded, down, never, rejection, times, track, virtual, withStatus } from '../support/helpers.js';
 
@@ -137,6 +137,17 @@ describe('throttle', () => {
     expect(clock.now()).toBe(3000);
   });
 
+  test('ignores a wait on a permanent failure, and asks again after two idle minutes', async () => {
+    const { clock, policy } = setUp({ throttle: true, maxAttempts: 1 });
+    const answer = (status) =>
+      rejection(policy.run(() => Promise.reject(withStatus(status, { 'retry-after': '9000' }))));
+    expect([(await answer(404)).status, (await answer(429)).status]).toEqual([404, 429]);
+    const refusal = await answer(429);
+    expect([refusal.message, explain(refusal).retryAfterMs]).toEqual(['the server has asked for a long pause', 9e6]);
+    await clock.advance(120_001);
+    await Promise.all(times(500, () => policy.run(() => 1)));
+  });
+
   test('forgets a limit that was lifted', async () => {
     const { clock, policy } = setUp({ throttle: true, maxAttempts: 1 });
     await rejection(policy.run(() => Promise.reject(withStatus(429))));
@@ -183,6 +194,17 @@ describe('rateBreaker', () => {
 describe('fallback', () => {
   const fallback = (error, { reason }) => `${reason} ${error.status ?? error.name}`;
 
+  const rethrowWrapped = (cause) => Promise.reject(new Error('payment failed', { cause }));
+  const keyedAndHanging = ({ idempotencyKey }) => idempotencyKey && never();
+
+  test('answers for a nested read, and is cut short by an abort', async () => {
+    const { clock, policy } = setUp({ fallback });
+    expect(await clock.run(policy.run(() => retry(down, { clock })))).toBe('already-retried 503');
+    const controller = new AbortController();
+    clock.setTimer(() => controller.abort('mine'), 60_000);
+    expect(await rejection(clock.run(policy.run(down, { fallback: never, signal: controller.signal })))).toBe('mine');
+  });
+
   test('answers for an unavailable dependency', async () => {
     const { clock, policy } = setUp({ fallback });
     expect(await clock.run(policy.run(down))).toBe('attempts 503');
@@ -198,6 +220,9 @@ describe('fallback', () => {
     ['a permanent failure', () => Promise.reject(new PermanentError()), {}],
     ["an unsafe call's unknown outcome", () => Promise.reject(coded('ECONNRESET')), { idempotent: false }],
     ['the same at the deadline', never, { idempotent: false, deadlineMs: 10 }],
+    ["a keyed call's unknown outcome", ({ idempotencyKey }) => idempotencyKey && down(), {}],
+    ['a nested unsafe call', () => retry(down, { idempotent: false }).catch(rethrowWrapped), {}],
+    ['a nested keyed call that is cut short', ({ signal }) => retry(keyedAndHanging, { signal }), { deadlineMs: 10 }],
   ])('never runs for %s', async (_, operation, options) => {
     const spy = vi.fn();
     const { clock, policy } = setUp({ fallback: spy });

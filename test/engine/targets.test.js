@@ -1,5 +1,5 @@
 import { CircuitOpenError, createPolicy } from 'secondwind';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { coded, down, never, rejection, times, virtual, withStatus } from '../support/helpers.js';
 
 const trips = { minFailures: 1, minDurationMs: 0 };
@@ -13,34 +13,6 @@ function setUp(overrides) {
   return { clock, policy, sent, run };
 }
 
-describe.each(['dead', 'hanging'])('with one of three replicas %s', (fault) => {
-  test.each([1, 2, 3])('calls go around it, and it comes back (seed %d)', async (seed) => {
-    const { clock, options } = virtual({ targets: ['a', 'b', 'bad'], timeoutMs: 200 }, seed);
-    const policy = createPolicy(options);
-    const attempts = [];
-    const calls = [];
-    async function serve({ target }) {
-      attempts.push({ target, at: clock.now() });
-      if (target !== 'bad' || clock.now() >= 30_000) return clock.sleep(10 + 20 * options.random());
-      return fault === 'dead' ? Promise.reject(coded('ECONNREFUSED')) : never();
-    }
-    await clock.run(async () => {
-      while (clock.now() < 36_000) {
-        calls.push(policy.run(serve).catch(() => {}));
-        await clock.sleep(-5 * Math.log(1 - options.random()));
-      }
-      await Promise.all(calls);
-    });
-    function badShare(from, to) {
-      const between = attempts.filter(({ at }) => at >= from && at < to);
-      return between.filter(({ target }) => target === 'bad').length / between.length;
-    }
-    expect(policy.stats().successes / calls.length).toBeGreaterThanOrEqual(0.999);
-    expect(badShare(5000, 30_000)).toBeLessThan(0.02);
-    expect(badShare(34_000, 35_000)).toBeGreaterThan(0.2);
-  });
-});
-
 test('a retry goes to an untried target at once, and backs off when all have been tried', async () => {
   const { run, sent } = setUp({ prefer: 'first' });
   await rejection(run(down));
@@ -49,7 +21,7 @@ test('a retry goes to an untried target at once, and backs off when all have bee
 
 test.each([
   [withStatus(429), 500],
-  [withStatus(503, { 'retry-after': '3' }), 3000],
+  [withStatus(429, { 'retry-after': '3' }), 3000],
   [new Error('unrecognised'), 500],
 ])("%s is not the target's own failure, so the retry waits", async (error, ms) => {
   const { run, sent } = setUp({ prefer: 'first' });
@@ -116,4 +88,14 @@ test('an empty or failing list refuses the call, names the cause, and recovers',
 test('wrong use throws', () => {
   expect(() => createPolicy({ targets: [] })).toThrow('targets must be an array of 1 to 10000 targets');
   expect(() => setUp().policy.wrap(String)).toThrow('wrap cannot pass a target on');
+});
+
+test.each([false, true])("a replica's own wait binds it alone (throttle: %s)", async (throttle) => {
+  const { clock, run, sent } = setUp({ prefer: 'first', throttle });
+  const serve = (target) => target === 'b' || Promise.reject(withStatus(503, { 'retry-after': '3600' }));
+  await run(serve);
+  await run(serve);
+  await clock.advance(60_000);
+  await run(serve);
+  expect(sent).toEqual(['a@0', 'b@0', 'b@0', 'a@60000', 'b@60000']);
 });

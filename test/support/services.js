@@ -8,7 +8,7 @@ import { delimiter, join } from 'node:path';
 
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 
-function locate(program, extraFolders = []) {
+export function locate(program, extraFolders = []) {
   return [...extraFolders, ...process.env.PATH.split(delimiter)]
     .map((folder) => join(folder, program))
     .find(existsSync);
