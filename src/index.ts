@@ -34,11 +34,7 @@ export type { Fleet, PolicyOptions, RunOptions } from './engine/policy-options.j
 export { retry } from './engine/retry.js';
 export type { PolicyStats, TargetStats } from './engine/stats.js';
 export { createFetch, type RetryFetch } from './http/create-fetch.js';
-export type {
-  FetchOptions,
-  FetchRetryOptions,
-  RequestDraft,
-  RetryRequest,
-  RetryRequestInit,
-} from './http/fetch-options.js';
+export type { RequestDraft, RetryRequest } from './http/draft.js';
+export type { FetchOptions, FetchRetryOptions, RetryRequestInit } from './http/fetch-options.js';
 export type { AutoKeyOptions } from './http/options.js';
+export type { OriginControls } from './http/origins.js';

@@ -4,7 +4,7 @@ import { isObject } from '../control/check.js';
 import type { Attempt } from './attempt.js';
 import { Context } from './context.js';
 import type { SecondwindErrorOptions } from './errors.js';
-import { type AttemptRecord, type Explanation, type Reason, registry } from './explain.js';
+import { type AttemptRecord, type Effect, type Explanation, type Reason, registry } from './explain.js';
 import type { Guard } from './guard.js';
 import type { Operation, Settings } from './options.js';
 import { abortReason, type Watcher } from './signals.js';
@@ -30,8 +30,8 @@ export class Call implements Watcher {
   declare wake: (() => void) | undefined;
   declare aborting: { error: unknown } | undefined;
   declare ownKey: string | undefined;
-  /** A call nested in it was unsafe or had a key, and so was no mere read. */
-  declare hasEffect: unknown;
+  /** The effect of its request, or of a call nested in it. */
+  declare innerEffect: Effect;
   declare history: AttemptRecord[] | undefined;
   /** The latest backoff, before any server's floor. */
   declare backoffMs: number | undefined;
@@ -83,6 +83,10 @@ export class Call implements Watcher {
     return this.settings.timeoutMs ?? Infinity;
   }
 
+  effect(): Effect {
+    return !this.isIdempotent || this.innerEffect || this.settings.idempotencyKey || !!this.ownKey;
+  }
+
   timeLeft(now = this.settings.clock.now()): number {
     return Math.max(0, Math.min(this.deadlineAt - now, this.settings.inboundMs?.(!!this.last) ?? Infinity));
   }
@@ -92,10 +96,10 @@ export class Call implements Watcher {
     return this.timeLeft(now) ? this.aborting && 'aborted' : 'deadline';
   }
 
-  async onAbort(signal?: AbortSignal): Promise<void> {
+  async onAbort(signal?: Pick<AbortSignal, 'reason'>): Promise<void> {
     this.aborting ??= { error: abortReason(signal as AbortSignal) };
     // A call that wraps this one will meet the same reason, and must not start the work again.
-    if (!this.isIdempotent && this.attempts && isObject(this.aborting.error))
+    if (this.effect() === true && this.attempts && isObject(this.aborting.error))
       registry().unsafe.add(this.aborting.error);
     const { wake } = this;
     // Two turns late, so that a result already on its way wins.

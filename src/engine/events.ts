@@ -1,8 +1,11 @@
 import type { CircuitState } from '../control/circuit.js';
 import type { AttemptRecord, Explanation } from './explain.js';
+import type { PolicyStats } from './stats.js';
 
 /** An event without the policy's name. */
 export type EventDetail =
+  /** A policy, or an origin's state, has been made. `stats` lasts as long as it does, so it can be held weakly. */
+  | { type: 'created'; protocol: 'http' | 'grpc' | undefined; stats: () => PolicyStats }
   /** An attempt is starting. */
   | { type: 'attempt'; attempt: number }
   /** An attempt failed. */

@@ -37,8 +37,14 @@ export interface Explanation {
   readonly history: readonly AttemptRecord[];
 }
 
-/** An explanation, its call's place in the order in which calls began, and the call's `hasEffect`. */
-type Ending = readonly [explanation: Explanation, serial: number, hasEffect: unknown];
+/**
+ * What another call would risk by doing the same again. Nothing, for a read. A string is the caller's own key, under
+ * which that is safe. True means that it is not: the call was unsafe, or its key was made for it alone.
+ */
+export type Effect = boolean | string | undefined;
+
+/** An explanation, its call's place in the order in which calls began, and that call's effect. */
+type Ending = readonly [explanation: Explanation, serial: number, effect: Effect];
 
 /** What all copies of the library in a process share. */
 interface Registry {
@@ -60,13 +66,13 @@ export const registry = (): Registry =>
 export const explain = (failure: unknown): Explanation | undefined => registry().endings.get(failure as object)?.[0];
 
 /** Keeps the explanation beside the failure, which stays untouched. */
-export function remember(failure: unknown, explanation: Explanation, serial: number, hasEffect: unknown): void {
+export function remember(failure: unknown, explanation: Explanation, serial: number, effect: Effect): void {
   if (!isObject(failure)) return;
   const earlier = explain(failure);
   // A call nested in a timed-out attempt is aborted with the outer call's error, and must not speak for it.
   const isEcho = earlier && earlier.reason !== 'aborted' && explanation.reason === 'aborted';
   const mayHaveApplied = explanation.mayHaveApplied || !!earlier?.mayHaveApplied;
-  registry().endings.set(failure, [{ ...(isEcho ? earlier : explanation), mayHaveApplied }, serial, hasEffect]);
+  registry().endings.set(failure, [{ ...(isEcho ? earlier : explanation), mayHaveApplied }, serial, effect]);
 }
 
 /** How a call that began after call number `since` ended, if it gave this failure or one that this wraps. */

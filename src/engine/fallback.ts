@@ -18,9 +18,9 @@ async function fallBack(call: Call, fallback: Fallback<unknown>): Promise<unknow
   const { explanation } = call;
   if (!explanation || call.aborting || /permanent|unsafe/.test(explanation.reason)) return running;
   // A call nested in an attempt that was cut short has its say once it has heard of that.
-  if (call.last?.controller?.signal.aborted) await call.sleepFor(0);
+  if (call.last?.controller?.signal?.aborted) await call.sleepFor(0);
   // A fallback is often another way to do the same thing, and no key protects that.
-  const hasEffect = call.hasEffect || call.ownKey || !call.isIdempotent || innerEnding(failure, call.serial)?.[2];
+  const hasEffect = call.effect() || innerEnding(failure, call.serial)?.[2];
   if (call.mayHaveApplied && hasEffect) return running;
   const value = await untilAborted(call, () => fallback(failure, explanation));
   // The answer may be the failing response itself, or a new one around its body.

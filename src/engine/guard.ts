@@ -18,8 +18,11 @@ const PROBE_PATIENCE_MS = 2000;
 /** A loop of refusals never leaves the microtask queue, so one in this many waits for a timer. */
 const REFUSALS_PER_YIELD = 100;
 
-export const guardFor = (settings: PolicySettings, origin?: string): Guard =>
-  settings.fleet?.createGuard(settings, origin) ?? new Guard(settings);
+export function guardFor(settings: PolicySettings, origin?: string): Guard {
+  const guard = settings.fleet?.createGuard(settings, origin) ?? new Guard(settings);
+  emit(settings, { type: 'created', protocol: settings.protocol, stats: guard.stats });
+  return guard;
+}
 
 /** What the calls to one dependency share: its budget, its circuits, its limiter and their queues. */
 export class Guard {
@@ -162,7 +165,7 @@ export class Guard {
     this.wakeNext();
   }
 
-  stats(): PolicyStats {
+  readonly stats = (): PolicyStats => {
     const targets = this.replicaSet
       ?.refresh()
       .map(({ target, phase, inFlight }) => ({ target, state: phase, inFlight }));
@@ -173,7 +176,7 @@ export class Guard {
       waiting: this.#awaitingToken + this.#probeQueue.size + (this.#limiter?.size ?? 0),
       targets,
     };
-  }
+  };
 
   /** The time until the next probe, unless there will be none. */
   dueInMs(): number | undefined {

@@ -13,11 +13,11 @@ function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked:
   if (isMarked) verdict.kind = 'transient';
   const inner = innerEnding(result, callsBefore);
   if (!inner) return verdict;
-  const [{ reason, attempts, mayHaveApplied }, serial, hasEffect] = inner;
+  const [{ reason, attempts, mayHaveApplied }, serial, effect] = inner;
   if (reason === 'aborted') return verdict;
-  call.hasEffect ||= hasEffect;
+  call.innerEffect ||= effect;
   // An inner call that was set to try once leaves the retry to us.
-  const isOurs = reason === 'attempts' && attempts < 2;
+  const isOurs = reason === 'attempts' && attempts < 2 && !(effect === true && mayHaveApplied);
   if (!isOurs && verdict.kind !== 'permanent') verdict.kind = reason === 'permanent' ? reason : 'already-retried';
   // If another call began first, the attempt may have done more than this one call.
   return { ...verdict, mayHaveApplied: mayHaveApplied || serial > callsBefore + 1 };

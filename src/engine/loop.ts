@@ -68,7 +68,7 @@ function end(call: Call, reason?: Reason, instead?: { error: unknown }): unknown
     history,
   };
   call.guard?.finish(call, explanation);
-  if (explanation) remember(result, explanation, call.serial, call.hasEffect || call.ownKey || !call.isIdempotent);
+  if (explanation) remember(result, explanation, call.serial, call.effect());
   if (settings.onEvent) {
     const durationMs = settings.clock.now() - call.startedAt;
     emit(

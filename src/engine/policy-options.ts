@@ -71,6 +71,7 @@ export type PolicySettings = Settings &
   Omit<SharedOptions, 'budget' | 'breaker' | 'hedge'> & {
     /** Something other than the deadline and the events needs to know when attempts begin. */
     readonly isTimed: boolean | undefined;
+    readonly protocol?: 'http' | 'grpc';
     readonly hedging: HedgeSettings | undefined;
     readonly budget: BudgetFactory;
     readonly breaker: BreakerFactory;

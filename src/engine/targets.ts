@@ -1,4 +1,4 @@
-import { check, isObject, type Rule } from '../control/check.js';
+import { check, type Rule } from '../control/check.js';
 import { createCircuit, type LocalCircuit } from '../control/circuit.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
@@ -22,7 +22,7 @@ export interface Replica extends LocalCircuit {
 /** A list that is built afresh for each call holds new objects for the same servers, such as `{ host, port }`. */
 const identityOf = (target: unknown): unknown =>
   target instanceof URL ||
-  (target?.constructor === Object && !Object.values(target).some((field) => isObject(field) || field?.call))
+  (target?.constructor === Object && !Object.values(target).some((field) => Object(field) === field))
     ? JSON.stringify(target)
     : target;
 

@@ -1,5 +1,6 @@
 import type { Fields } from '../classify/verdict.js';
 import { isObject } from '../control/check.js';
+import type { RequestHeaders } from './draft.js';
 
 /** Whatever fetch takes as a body. */
 export type Body = RequestInit['body'];
@@ -9,7 +10,7 @@ export const isStream = (body: unknown): boolean =>
   isObject(body) && !!(body.getReader ?? body.pipe ?? body[Symbol.asyncIterator]);
 
 /** A body that gives the same bytes at each use, even if the caller changes theirs meanwhile. A form's is a promise. */
-export function snapshot(body: Body, headers: Headers): Body | Promise<Body> {
+export function snapshot(body: Body, headers: RequestHeaders): Body | Promise<Body> {
   // By tag, since Jest's sandbox has classes of its own.
   const kind = (body as Fields | undefined)?.[Symbol.toStringTag];
   if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
@@ -18,7 +19,7 @@ export function snapshot(body: Body, headers: Headers): Body | Promise<Body> {
   if (kind !== 'FormData') return body;
   // Each encoding of a form draws a new boundary.
   const encoded = new Response(body);
-  if (!headers.has('content-type')) headers.set('content-type', encoded.headers.get('content-type') as string);
+  if (!headers.get('content-type')) headers.set('content-type', encoded.headers.get('content-type') as string);
   return encoded.arrayBuffer();
 }
 

@@ -1,12 +1,11 @@
 import type { Fields } from '../classify/verdict.js';
-import { aFunction, fail, withOptions } from '../control/check.js';
+import { aFunction, fail } from '../control/check.js';
 import { runWithFallback } from '../engine/fallback.js';
 import { CALL_RULES } from '../engine/options.js';
-import { callRules, policySettings } from '../engine/policy-options.js';
+import { httpClient } from './client.js';
 import { FetchCall } from './fetch-call.js';
 import { type FetchInput, type FetchOptions, type RetryRequestInit, type Send, urlOf } from './fetch-options.js';
-import { HTTP_RULES } from './options.js';
-import { guardsByOrigin, type OriginControls } from './origins.js';
+import type { OriginControls } from './origins.js';
 
 /** A `fetch` that retries. */
 export interface RetryFetch extends OriginControls {
@@ -18,10 +17,7 @@ const ATTEMPT = /* @__PURE__ */ Symbol.for('secondwind.attempt');
 
 /** Makes a drop-in `fetch` with a budget and a breaker for each origin. It repeats a request only if that is safe. */
 export function createFetch(options?: FetchOptions): RetryFetch {
-  const ownRules = { ...HTTP_RULES, beforeRetry: aFunction };
-  const shared = policySettings(options, { ...ownRules, fetch: aFunction });
-  const requestRules = { ...callRules(shared), ...ownRules, body: aFunction };
-  const [route, controls] = guardsByOrigin(shared);
+  const [route, settingsFor, controls] = httpClient(options, { fetch: aFunction });
   const given = options?.fetch;
   const original = given ?? globalThis.fetch;
   let isSending = false;
@@ -49,7 +45,7 @@ export function createFetch(options?: FetchOptions): RetryFetch {
         if (name !== 'retry' && (givenInit as Fields)[name] !== undefined) init[name] = (givenInit as Fields)[name];
       }
       const [guard, url] = route(urlOf(input));
-      const settings = withOptions(guard.settings, givenInit?.retry, requestRules, 'retry.');
+      const settings = settingsFor(guard, givenInit?.retry);
       return runWithFallback(new FetchCall(settings, guard, send, input, url, init)) as Promise<Response>;
     } catch (error) {
       // fetch never throws synchronously.

@@ -1,65 +1,101 @@
 import { classifyWith } from '../classify/classify.js';
 import type { Classification, Fields } from '../classify/verdict.js';
 import { headerReader } from '../classify/wait-headers.js';
-import { aString, check, fail } from '../control/check.js';
-import { uuid } from '../control/system.js';
+import type { Attempt } from '../engine/attempt.js';
 import { Call } from '../engine/call.js';
 import { TimeoutError } from '../engine/errors.js';
+import { ignore } from '../engine/events.js';
 import type { Guard } from '../engine/guard.js';
-import { type HttpSettings, includesOrigin, parseUrl } from './options.js';
+import type { RequestDraft, RequestHeaders } from './draft.js';
+import { keyFor } from './key.js';
+import { type HttpSettings, includesOrigin, type Place, parseUrl } from './options.js';
 
-const IDEMPOTENT_METHOD = /^(GET|HEAD|OPTIONS|TRACE|PUT|DELETE|QUERY)$/i;
-const READ_TIMEOUT_MS = 30_000;
+export const READ_TIMEOUT_MS = 30_000;
 
-/** A request's headers, which the call may add to. */
-export interface RequestHeaders {
-  get(name: string): unknown;
-  set(name: string, value: string): unknown;
-}
+const READ = 3;
+const SAFE = 2;
+const IDEMPOTENT = 1;
+/** Each rank implies those below it. */
+const METHOD_RANKS: Record<string, number | undefined> = {
+  GET: READ,
+  HEAD: READ,
+  OPTIONS: SAFE,
+  QUERY: SAFE,
+  PUT: IDEMPOTENT,
+  DELETE: IDEMPOTENT,
+  TRACE: IDEMPOTENT,
+  POST: 0,
+};
 
-/** What any HTTP client's call needs: when a request is safe to repeat, and how long a read may take. */
-export class HttpCall extends Call {
+/** What any HTTP client's call needs: when a request is safe to repeat, how it may change, and how long a read may take. */
+export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknown>> extends Call {
   declare readonly settings: HttpSettings;
+  declare readonly draft: Draft;
   declare readonly isRead: boolean;
   /** The header that holds the idempotency key. */
   declare readonly keyHeader: string;
-  declare readonly isKeyed: boolean;
   /** Whether a redirect came before a failure, or `undefined` if there is no telling. */
   declare redirected: boolean | undefined;
-  readonly #origin: string | undefined;
+  declare readonly home: string | undefined;
 
-  /** Finds the request's key in `headers`, or adds the one that the options call for. */
-  constructor(settings: HttpSettings, guard: Guard, method: string, url: URL | undefined, headers: RequestHeaders) {
-    const { autoKey, idempotencyKey } = settings;
-    const auto = url && autoKey && includesOrigin(autoKey.origins, url.origin) ? autoKey : undefined;
-    const name = auto?.header ?? 'Idempotency-Key';
-    let key = (headers.get(name) as string | undefined) || idempotencyKey;
-    if (!key && auto && /^P(OST|ATCH)$/i.test(method)) {
-      key = (auto.generate ?? uuid)();
-      check('generate()', key, aString);
-    }
-    if (key) {
-      // A missing id arrives as one of these words. As a key, it would make the server replay another order's answer.
-      if (/^(undefined|null|NaN|\[object.*)$/.test(key)) fail(`${name} is "${key}"`);
-      if (key !== (idempotencyKey ?? key)) fail(`${name} differs from idempotencyKey`);
-      headers.set(name, key);
-    }
-
+  /** Finds the request's key in its headers, or adds the one that the options call for. */
+  constructor(settings: HttpSettings, guard: Guard, draft: Draft, place: Place | undefined) {
+    const [header, key, isGenerated] = keyFor(settings, draft, place?.origin);
+    const rank = METHOD_RANKS[draft.method] ?? METHOD_RANKS[draft.method.toUpperCase()] ?? 0;
     super(settings, undefined, guard);
-    this.endpoint = url?.pathname;
+    this.draft = draft;
+    this.home = place?.origin;
+    this.endpoint = place?.pathname;
+    this.keyHeader = header;
     this.ownKey = key;
-    this.keyHeader = name;
-    this.isKeyed = !!key;
-    this.isRead = /^(GET|HEAD)$/i.test(method);
-    this.isWrite = !/^(GET|HEAD|OPTIONS|QUERY)$/i.test(method);
-    this.#origin = url?.origin;
-    this.isIdempotent = settings.idempotent ?? (!!key || IDEMPOTENT_METHOD.test(method));
+    this.innerEffect = isGenerated || key;
+    this.isRead = rank === READ;
+    this.isWrite = rank < SAFE;
+    this.isIdempotent = settings.idempotent ?? !!(key || rank);
+  }
+
+  /** Sends the draft, as it now is, to `url`. */
+  abstract transmit(attempt: Attempt, url: string): Promise<unknown>;
+
+  /** `body` gives the same bytes at each use, unless it is a stream. It may still be on its way. */
+  setBody(body: unknown, isStream: boolean): void {
+    // The call may be refused before any attempt awaits it.
+    if (body instanceof Promise) body.catch(ignore);
+    this.draft.body = body;
+    this.isSingleUse = isStream && !this.settings.body;
+  }
+
+  override invoke(attempt: Attempt): Promise<unknown> {
+    const { target, draft } = this;
+    const mustPrepare = this.settings.body || this.last || draft.body instanceof Promise;
+    if (!mustPrepare) return this.transmit(attempt, this.aim(target));
+    return this.prepare(attempt).then(() => this.transmit(attempt, this.aim(target)));
+  }
+
+  private async prepare(attempt: Attempt): Promise<void> {
+    const { settings, last, draft: request } = this;
+    const { signal } = attempt.useController();
+    try {
+      request.body = await (settings.body ? settings.body() : request.body);
+      if (last) {
+        const { error, value } = last.describe();
+        const response = value ?? (error as Fields | undefined)?.response;
+        await settings.beforeRetry?.({ request, attempt: attempt.ordinal, error, response, signal });
+        if (this.ownKey) request.headers.set(this.keyHeader, this.ownKey);
+      }
+      if (signal.aborted || this.aborting) throw signal.reason ?? this.aborting?.error;
+    } catch (error) {
+      // Nothing was sent, and the server is not to blame.
+      attempt.verdict ??= { kind: 'aborted', mayHaveApplied: false };
+      throw error;
+    }
   }
 
   /** The URL, moved to a target, unless a hook has sent it to another origin. */
-  aim(url: string, target: unknown): string {
-    const parsed = target ? parseUrl(url, this.#origin) : undefined;
-    return parsed && parsed.origin === this.#origin ? target + parsed.pathname + parsed.search : url;
+  private aim(target: unknown): string {
+    const { url } = this.draft;
+    const parsed = target ? parseUrl(url, this.home) : undefined;
+    return parsed && parsed.origin === this.home ? target + parsed.pathname + parsed.search : url;
   }
 
   /** Tells the server how long this attempt will wait, if the options say so. */
@@ -87,7 +123,7 @@ export class HttpCall extends Call {
     // Otherwise a 409 is the application's own conflict.
     const isStillRunning =
       status === 409 &&
-      this.isKeyed &&
+      !!this.innerEffect &&
       (kind === 'transient' || retryAfterMs !== undefined || this.mayHaveApplied || hasRival) &&
       header('x-should-retry') !== 'false' &&
       !header('idempotent-replayed');
@@ -98,7 +134,7 @@ export class HttpCall extends Call {
 
   /** A write is never cut off by default, since that would turn a slow success into an unknown outcome. */
   override nextTimeoutMs(): number {
-    const timeouts = this.history?.filter(({ error }) => error instanceof TimeoutError).length ?? 0;
-    return this.settings.timeoutMs ?? (this.isRead ? READ_TIMEOUT_MS * 2 ** timeouts : Infinity);
+    const timeouts = this.history?.filter(({ error }) => error instanceof TimeoutError).length;
+    return this.settings.timeoutMs ?? (this.isRead ? READ_TIMEOUT_MS * (timeouts ? 2 ** timeouts : 1) : Infinity);
   }
 }

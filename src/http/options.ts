@@ -1,5 +1,6 @@
 import { aBoolean, aCount, aFunction, aString, listOf, type Rule, type Rules, withOptions } from '../control/check.js';
 import type { Settings } from '../engine/options.js';
+import type { BodyOption, DraftHook } from './draft.js';
 
 /** Names servers that honour idempotency keys. */
 export interface AutoKeyOptions {
@@ -21,7 +22,10 @@ export interface HttpOptions {
   propagate?: boolean | readonly string[];
 }
 
-export type HttpSettings = Settings & Readonly<HttpOptions>;
+export type HttpSettings = Settings & Readonly<HttpOptions & DraftHook<unknown, unknown> & BodyOption<unknown>>;
+
+/** Where a request goes. */
+export type Place = Pick<URL, 'origin' | 'pathname'>;
 
 export const HTTP_RULES: Rules<HttpOptions> = {
   autoKey(value) {

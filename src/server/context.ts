@@ -1,8 +1,8 @@
 import { aBoolean, fail, isObject, oneOf, type Rules, withOptions } from '../control/check.js';
 import { backgroundClock, type Clock } from '../control/system.js';
+import { endsRetries } from '../engine/ending.js';
 import { DeadlineError, TimeoutError } from '../engine/errors.js';
 import type { PolicyEvent } from '../engine/events.js';
-import type { Explanation } from '../engine/explain.js';
 import { aClock, type Settings } from '../engine/options.js';
 import { inboundAttempt, inboundDeadlineMs, type ReadHeader } from './inbound-headers.js';
 import type { Ambient } from './join.js';
@@ -140,11 +140,4 @@ export class RequestContext implements RetryContext, Ambient {
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
   }
-}
-
-/** Whether a call has ended in a way that the layers above must not repeat. */
-export function endsRetries({ reason, attempts }: Explanation, isCallers: boolean): boolean {
-  if (reason === 'unsafe' || reason === 'already-retried') return true;
-  const triedOnce = isCallers || (reason === 'attempts' && attempts === 1);
-  return !triedOnce && reason !== 'permanent' && reason !== 'aborted';
 }

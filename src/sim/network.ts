@@ -1,6 +1,6 @@
 import { aLimit, anObject, check } from '../control/check.js';
+import { endsRetries } from '../engine/ending.js';
 import { explain } from '../engine/explain.js';
-import { endsRetries } from '../server/context.js';
 import type { Reply, World } from './scenario.js';
 
 /** What a successful attempt resolves with. */

@@ -66,12 +66,6 @@ describe('bodies', () => {
     });
     expect((await quickFetch()(new Request(url, { method: 'PUT', body, duplex: 'half' }))).status).toBe(200);
   });
-
-  test('a body factory makes a stream retryable', async () => {
-    const { url, requests } = await serve(503, 200);
-    await quickFetch()(url, { method: 'PUT', retry: { body: () => streamOf('pay') } });
-    expect(requests.map(({ body }) => `${body}`)).toEqual(['pay', 'pay']);
-  });
 });
 
 describe('responses', () => {

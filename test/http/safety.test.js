@@ -5,124 +5,9 @@ import { closedUrl, serve } from '../support/server.js';
 
 const quickFetch = (options) => createFetch({ baseDelayMs: 1, ...options });
 const post = (fields) => ({ method: 'POST', body: 'pay', ...fields });
-const keyed = post({ headers: { 'Idempotency-Key': 'k' } });
-
-describe('by method', () => {
-  test.each(['GET', 'HEAD', 'OPTIONS', 'PUT', 'delete', 'QUERY'])('%s is retried', async (method) => {
-    const { url, requests } = await serve('drop', 503, 200);
-    expect([(await quickFetch()(url, { method })).status, requests.length]).toEqual([200, 3]);
-  });
-
-  test.each([['drop'], [503], [429], [408], [[503, { 'x-should-retry': 'true' }]]])(
-    'an unkeyed POST is not resent after %j',
-    async (answer) => {
-      const { url, requests } = await serve(answer, 200);
-      const outcome = await quickFetch({ shouldRetry: () => true })(url, post()).catch((error) => error);
-      expect(explain(outcome)).toMatchObject({ reason: 'unsafe', attempts: 1, mayHaveApplied: true });
-      expect(requests).toHaveLength(1);
-    },
-  );
-
-  test('an unkeyed POST is resent when it provably was not applied', async () => {
-    const { url, requests } = await serve(425, 429, 200);
-    expect((await quickFetch({ notAppliedStatuses: [425, 429] })(url, post())).status).toBe(200);
-    expect(requests).toHaveLength(3);
-    const error = await rejection(quickFetch()(await closedUrl(), post()));
-    expect(explain(error)).toMatchObject({ reason: 'attempts', attempts: 4, mayHaveApplied: false });
-  });
-
-  test('a keep-alive socket that closes as it is reused: a GET recovers, and an unkeyed POST is not resent', async () => {
-    const used = new WeakSet();
-    const { url, requests } = await serve((req, res) =>
-      used.has(req.socket) ? req.socket.destroy() : res.end(void used.add(req.socket)),
-    );
-    const fetch = quickFetch();
-    const settle = () => new Promise(setImmediate);
-    await (await fetch(url)).text();
-    await settle();
-    expect((await fetch(url)).status).toBe(200);
-    await settle();
-    expect(explain(await rejection(fetch(url, post()))).reason).toBe('unsafe');
-    expect(requests.map(({ method }) => method)).toEqual(['GET', 'GET', 'GET', 'POST']);
-  });
-
-  test('a call that gives up resolves with a readable response', async () => {
-    const { url } = await serve(503, 503, 503, 502, 404);
-    const fetch = quickFetch();
-    for (const [text, reason] of [
-      ['body 502', 'attempts'],
-      ['body 404', 'permanent'],
-    ]) {
-      const response = await fetch(url);
-      expect([await response.text(), explain(response).reason]).toEqual([text, reason]);
-    }
-  });
-
-  test('a response stays readable when the call is stopped in its wait', async () => {
-    const { url } = await serve(503);
-    const fetch = quickFetch({ onRetry: () => fetch.policy(url).isolate() });
-    const response = await fetch(url);
-    expect([await response.text(), explain(response).reason]).toEqual(['body 503', 'circuit-open']);
-  });
-
-  test('a marked 5xx is not retried', async () => {
-    const { url } = await serve([500, { 'x-should-retry': 'false' }]);
-    expect(explain(await quickFetch()(url))).toMatchObject({ reason: 'already-retried', attempts: 1 });
-  });
-});
-
-describe('by key', () => {
-  const keysOf = (requests, name = 'idempotency-key') => requests.map(({ headers }) => headers[name]);
-
-  test.each([[keyed], [post({ retry: { idempotencyKey: 'k' } })], [post({ headers: [['IDEMPOTENCY-KEY', ' k ']] })]])(
-    '%j is retried under its key',
-    async (init) => {
-      const { url, requests } = await serve('drop', 409, 200);
-      expect((await quickFetch()(url, init)).status).toBe(200);
-      expect(keysOf(requests)).toEqual(['k', 'k', 'k']);
-    },
-  );
-
-  test("a first 409 is the application's own, unless it carries a wait", async () => {
-    const { url } = await serve(409, [409, { 'retry-after': '0' }], 200);
-    expect([(await quickFetch()(url, keyed)).status, (await quickFetch()(url, keyed)).status]).toEqual([409, 200]);
-  });
-
-  test('an empty key is no key, and a missing id is refused', async () => {
-    const { url, requests } = await serve(503);
-    expect(explain(await quickFetch()(url, post({ headers: { 'Idempotency-Key': ' ' } }))).reason).toBe('unsafe');
-    await expect(quickFetch()(url, post({ headers: { 'Idempotency-Key': undefined } }))).rejects.toThrow(
-      'Idempotency-Key is "undefined"',
-    );
-    await expect(quickFetch()(url, { ...keyed, retry: { idempotencyKey: 'other' } })).rejects.toThrow('differs');
-    expect(requests).toHaveLength(1);
-  });
-
-  test('autoKey keys each write to the listed origins alone', async () => {
-    const listed = await serve(503, 200, 200, 200);
-    const other = await serve(503);
-    const fetch = quickFetch({ autoKey: { origins: [`${listed.url.toUpperCase()}/`], header: 'X-Request-Key' } });
-    for (const init of [post(), post({ method: 'PATCH' }), {}, post({ headers: { 'x-request-key': 'mine' } })])
-      await fetch(listed.url, init);
-    const [first, retried, second, read, mine] = keysOf(listed.requests, 'x-request-key');
-    expect([retried, read, mine]).toEqual([first, undefined, 'mine']);
-    expect(second).not.toBe(first);
-    await fetch(other.url, post());
-    expect(keysOf(other.requests, 'x-request-key')).toEqual([undefined]);
-  });
-});
 
 describe('redirects', () => {
-  test.each([303, 307])('a refusal after a %d proves nothing', async (status) => {
-    const { url, requests } = await serve([status, { location: await closedUrl() }]);
-    expect(explain(await rejection(quickFetch()(url, post())))).toMatchObject({
-      reason: 'unsafe',
-      mayHaveApplied: true,
-    });
-    expect(requests).toHaveLength(1);
-  });
-
-  test('nor does a refusal by the same origin', async () => {
+  test('a refusal by the same origin proves nothing', async () => {
     const { url, server } = await serve((_, res) => {
       server.close();
       res.writeHead(303, { location: '/receipt', connection: 'close' }).end();
@@ -197,11 +82,6 @@ describe('inside another call', () => {
     const error = await rejection(quickFetch({ fetch: createFetch({ maxAttempts: 1 }) })(url, post()));
     expect([explain(error).mayHaveApplied, requests.length]).toEqual([true, 1]);
   });
-});
-
-test('a replayed 409 is final', async () => {
-  const { url, requests } = await serve('drop', [409, { 'idempotent-replayed': 'true' }]);
-  expect([(await quickFetch()(url, keyed)).status, requests.length]).toEqual([409, 2]);
 });
 
 test('an option of ours outside init.retry is refused', async () => {

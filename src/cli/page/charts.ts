@@ -79,10 +79,13 @@ function chartsOf({ rows, load, fault, description }: Comparison, width: number)
       opacity: { type: 'identity' },
       marks: [
         Plot.rect(faults, { ...span, fill: 'var(--fault)' }),
-        Plot.rect(
-          openSpans(shown),
-          { ...span, fx: 'policy', fill: 'var(--open)', fillOpacity: 'open', shapeRendering: 'crispEdges' },
-        ),
+        Plot.rect(openSpans(shown), {
+          ...span,
+          fx: 'policy',
+          fill: 'var(--open)',
+          fillOpacity: 'open',
+          shapeRendering: 'crispEdges',
+        }),
         !panel && Plot.axisFx({ anchor: 'top', label: null, tickPadding: 8, fontWeight: 600, lineWidth: 13 }),
         reference &&
           Plot.line(shown, { ...line, y: reference, strokeDasharray: '3 3', strokeOpacity: 0.6, strokeWidth: 1 }),

@@ -1,0 +1,101 @@
+import { type AxiosAdapter, AxiosHeaders, type AxiosResponse, type InternalAxiosRequestConfig as Config } from 'axios';
+import { type Classification, type Fields, PERMANENT } from '../../classify/verdict.js';
+import type { Attempt } from '../../engine/attempt.js';
+import { ignore } from '../../engine/events.js';
+import type { Guard } from '../../engine/guard.js';
+import { isStream, snapshot } from '../../http/body.js';
+import type { RequestDraft } from '../../http/draft.js';
+import { HttpCall, READ_TIMEOUT_MS } from '../../http/http-call.js';
+import type { HttpSettings, Place } from '../../http/options.js';
+
+/** What axios refuses on its own side, and would refuse again, read as "code message". */
+const OWN_REFUSAL = /^ERR_(BAD_OPTION|BAD_REQUEST|NOT_SUPPORT|FR_)|^ERR_BAD_RESPONSE maxContentLength/;
+
+/** The adapter that sends each attempt. */
+export interface Sender {
+  readonly adapter: AxiosAdapter;
+  /** In Node's adapter alone, axios's `timeout` spares a long download that keeps moving. */
+  readonly hasIdleTimeout: boolean;
+}
+
+/** One request of an axios instance, after its interceptors and transforms. */
+export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
+  declare readonly givenUrl: string;
+  readonly #sender: Sender;
+  readonly #config: Config;
+  /** Failing responses whose bodies hold a socket. */
+  #streams: Fields[] | undefined;
+
+  constructor(settings: HttpSettings, guard: Guard, sender: Sender, config: Config, url: string, place?: Place) {
+    const { headers, data, signal, method = 'get' } = config;
+    super(settings, guard, { url, method: method.toUpperCase(), headers, body: data }, place);
+    this.givenUrl = url;
+    this.#sender = sender;
+    this.#config = config;
+    if (signal) this.signals = [...this.signals, signal as AbortSignal];
+    if (!data) return;
+    const isStreaming = isStream(data);
+    // axios has put a content type on a form, which lacks the boundary.
+    if (!isStreaming && data[Symbol.toStringTag] === 'FormData') headers.delete('content-type');
+    // Node's adapter takes a Buffer, and no other view.
+    const isBuffer = data.constructor?.isBuffer?.(data);
+    const copy = isStreaming ? data : isBuffer ? data.constructor.from(data) : snapshot(data, headers);
+    this.setBody(copy, isStreaming);
+  }
+
+  /** Whether the caller takes this status for an answer. */
+  accepts(status: number): boolean {
+    return this.#config.validateStatus?.(status) ?? true;
+  }
+
+  override transmit(attempt: Attempt, url: string): Promise<AxiosResponse> {
+    const given = this.#config;
+    const { headers, body } = this.draft;
+    const config: Config = Object.assign(Object.create(Object.getPrototypeOf(given)), given);
+    config.data = body;
+    config.validateStatus = (status) => status < 400 && this.accepts(status);
+    if (url !== this.givenUrl) Object.assign(config, { url, baseURL: undefined });
+    // An adapter changes the headers that it is given.
+    config.headers = new AxiosHeaders(headers);
+    this.stamp(config.headers, url);
+    const canBeCut = this.nextTimeoutMs() < Infinity || this.deadlineAt < Infinity || this.signals.length;
+    if (canBeCut || this.guard?.hedger) config.signal = attempt.useController().signal;
+    if (this.isRead && this.#sender.hasIdleTimeout && this.nextTimeoutMs() === Infinity)
+      config.timeout ||= READ_TIMEOUT_MS * 2 ** (attempt.ordinal - 1);
+    this.dropStreams();
+    const sending = this.#sender.adapter(config);
+    if (given.responseType === 'stream') sending.catch((error) => this.#hold(error?.response));
+    return sending;
+  }
+
+  /** An attempt lasts until its whole body is in, unless that is a stream, and no default may cut a download off. */
+  override nextTimeoutMs(): number {
+    const config = this.#config;
+    return config.responseType === 'stream' && !config.timeout
+      ? super.nextTimeoutMs()
+      : (this.settings.timeoutMs ?? Infinity);
+  }
+
+  override verdictOn(failure: unknown): Classification {
+    const { code, message, request, response } = (failure ?? {}) as Fields;
+    const isRefused = response
+      ? response.status < 400 && !this.accepts(response.status)
+      : OWN_REFUSAL.test(`${code} ${message}`);
+    if (isRefused) return PERMANENT;
+    // Only Node's adapter says whether it followed a redirect.
+    const hops = (request?._redirectable ?? request)?._redirectCount ?? (request?.getHeader ? 0 : 1);
+    this.redirected ||= hops > 0;
+    return super.verdictOn(failure);
+  }
+
+  /** Frees the sockets of the failing responses, but for the one that goes to the caller. */
+  dropStreams(kept?: unknown): void {
+    for (const response of this.#streams?.splice(0) ?? []) {
+      if (response !== kept) (response.data?.cancel?.() ?? response.data?.destroy?.())?.catch?.(ignore);
+    }
+  }
+
+  #hold(response: Fields | undefined): void {
+    if (response) this.#streams = [...(this.#streams ?? []), response];
+  }
+}

@@ -1,0 +1,66 @@
+import type { InterceptingCall, Interceptor, InterceptorOptions } from '@grpc/grpc-js';
+import { aString, listOf, withOptions } from '../../control/check.js';
+import { wallTime } from '../../control/system.js';
+import { guardFor } from '../../engine/guard.js';
+import { controlsOf, type PolicyControls } from '../../engine/policy.js';
+import { callRules, type PolicyOptions, policySettings, type RunOptions } from '../../engine/policy-options.js';
+import { OuterCall } from './outer-call.js';
+import { type Request, UnaryCall } from './unary-call.js';
+
+/** Options of `retryInterceptor`. Hooks see response messages as values. */
+// biome-ignore lint/suspicious/noExplicitAny: the hooks see the messages of every method
+export interface GrpcRetryOptions extends Omit<PolicyOptions<any>, 'targets' | 'prefer'> {
+  /** Methods that are safe to repeat: `'GetUser'`, `'/shop.Users/GetUser'` or `'/shop.Users/*'`. Default none. */
+  idempotentMethods?: readonly string[];
+}
+
+/** Options of one call, given as `retry` among its call options. */
+// biome-ignore lint/suspicious/noExplicitAny: as above
+export type GrpcCallOptions = RunOptions<any>;
+
+/** A client interceptor, with the state that its calls share. */
+export type RetryInterceptor = Interceptor & PolicyControls;
+
+const PROPAGATE_DEADLINE = 1;
+
+function timeToDeadline({
+  deadline = Infinity,
+  parent,
+  propagate_flags: flags = PROPAGATE_DEADLINE,
+}: InterceptorOptions): number {
+  const inherited = (flags & PROPAGATE_DEADLINE && parent?.getDeadline()) || Infinity;
+  return Math.max(0, Math.min(+deadline, +inherited) - wallTime());
+}
+
+/** Makes a client interceptor that retries unary calls. Keep one for each service. Streams pass through. */
+export function retryInterceptor(options?: GrpcRetryOptions): RetryInterceptor {
+  const ownRules = {
+    idempotentMethods: listOf(aString),
+    targets: () => 'left to the channel, which balances the load',
+  };
+  const settings = policySettings(options, ownRules);
+  const guard = guardFor({ ...settings, protocol: 'grpc' });
+  const rules = callRules(settings);
+  const declared = new Set(options?.idempotentMethods?.map((name) => name.trim().replace(/^\//, '')));
+
+  function createCall(request: Request): UnaryCall {
+    const { path, originalName } = request.options.method_definition as { path: string; originalName?: string };
+    const [, service, method] = path.split('/');
+    const isDeclared = [`${service}/${method}`, `${service}/*`, method, originalName].some((name) =>
+      declared.has(name as string),
+    );
+    const own = withOptions(settings, (request.options as { retry?: object }).retry, rules, 'retry.');
+    const deadlineMs = timeToDeadline(request.options);
+    return new UnaryCall(deadlineMs < own.deadlineMs ? { ...own, deadlineMs } : own, guard, request, isDeclared);
+  }
+
+  const intercept: Interceptor = (callOptions, nextCall) => {
+    const { requestStream, responseStream } = callOptions.method_definition;
+    const isStream = requestStream || responseStream;
+    return (isStream ? nextCall(callOptions) : new OuterCall(callOptions, nextCall, createCall)) as InterceptingCall;
+  };
+  return Object.defineProperties(
+    intercept,
+    Object.getOwnPropertyDescriptors(controlsOf(() => guard)),
+  ) as RetryInterceptor;
+}

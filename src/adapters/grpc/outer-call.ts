@@ -1,0 +1,103 @@
+import type { EventEmitter } from 'node:events';
+import type { InterceptingListener, InterceptorOptions, Metadata, NextCall, StatusObject } from '@grpc/grpc-js';
+import type { Fields } from '../../classify/verdict.js';
+import { runWithFallback } from '../../engine/fallback.js';
+import { CANCELLED, type InnerCall, type Request, type UnaryCall } from './unary-call.js';
+
+const OK = 0;
+const INTERNAL = 13;
+/** DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. */
+const STATUS_OF_OURS: Record<string, number> = {
+  SECONDWIND_TIMEOUT: 4,
+  SECONDWIND_DEADLINE: 4,
+  SECONDWIND_OVERLOAD: 8,
+  SECONDWIND_CIRCUIT_OPEN: 14,
+};
+const PROPAGATE_CANCELLATION = 8;
+
+/** What the client talks to. It gathers the request, runs it, and plays back the attempt that decided it. */
+export class OuterCall implements InnerCall {
+  readonly #options: InterceptorOptions;
+  readonly #nextCall: NextCall;
+  readonly #createCall: (request: Request) => UnaryCall;
+  #metadata!: Metadata;
+  #listener: Partial<InterceptingListener> | undefined;
+  #sent!: Request['sent'];
+  #running: UnaryCall | undefined;
+
+  constructor(options: InterceptorOptions, nextCall: NextCall, createCall: (request: Request) => UnaryCall) {
+    this.#options = options;
+    this.#nextCall = nextCall;
+    this.#createCall = createCall;
+  }
+
+  start(metadata: Metadata, listener: Partial<InterceptingListener> = {}): void {
+    this.#metadata = metadata.clone();
+    this.#listener = listener;
+  }
+
+  sendMessageWithContext(...sent: Request['sent']): void {
+    this.#sent = sent;
+  }
+
+  sendMessage(message: unknown): void {
+    this.#sent = [{}, message];
+  }
+
+  async halfClose(): Promise<void> {
+    const { propagate_flags: flags = PROPAGATE_CANCELLATION } = this.#options;
+    const parent: EventEmitter | undefined = this.#options.parent;
+    const onCancelled = (): void => this.cancelWithStatus(CANCELLED, 'Cancelled by parent call');
+    if (!this.#listener) return;
+    if (flags & PROPAGATE_CANCELLATION) parent?.on('cancelled', onCancelled);
+    try {
+      const request = { options: this.#options, nextCall: this.#nextCall, metadata: this.#metadata, sent: this.#sent };
+      this.#running = this.#createCall(request);
+      const message = await runWithFallback(this.#running);
+      const status = this.#running.reply?.status;
+      this.#end(status?.code === OK ? status : { code: OK, details: 'OK' }, message);
+    } catch (error) {
+      const { code, details, message, metadata } = (error ?? {}) as Fields;
+      const own = this.#running?.aborting ? CANCELLED : (STATUS_OF_OURS[code] ?? INTERNAL);
+      const status =
+        metadata && typeof code === 'number'
+          ? { code, details, metadata }
+          : { code: own, details: `${message ?? error}` };
+      // grpc-js copies a status's fields to the error that it makes.
+      this.#end({ ...status, cause: error });
+    } finally {
+      parent?.off('cancelled', onCancelled);
+    }
+  }
+
+  cancelWithStatus(code: number, details: string): void {
+    if (!this.#listener) return;
+    const status = { code, details };
+    this.#running?.cancel(Object.assign(new Error(details), { name: 'AbortError' }));
+    this.#end(status);
+  }
+
+  startRead(): void {}
+
+  getPeer(): string {
+    return this.#running?.reply?.inner.getPeer() ?? 'unknown';
+  }
+
+  getAuthContext(): ReturnType<InnerCall['getAuthContext']> {
+    return this.#running?.reply?.inner.getAuthContext() ?? null;
+  }
+
+  /** In a tick of its own, as grpc-js does it, so that what a callback throws is not taken for the call's failure. */
+  #end(status: Partial<StatusObject> & { cause?: unknown }, message: unknown = null): void {
+    const listener = this.#listener;
+    const headers = this.#running?.reply?.headers;
+    this.#listener = undefined;
+    if (!listener) return;
+    process.nextTick(() => {
+      if (headers) listener.onReceiveMetadata?.(headers);
+      listener.onReceiveMessage?.(message);
+      const metadata = status.metadata ?? new (this.#metadata.constructor as typeof Metadata)();
+      listener.onReceiveStatus?.({ ...status, metadata } as StatusObject);
+    });
+  }
+}
