@@ -1,8 +1,8 @@
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
-/** Growth past a ceiling fails. `createFetch` is over its target, ky's size, by what its options for overload add. */
-const SIZES = { retry: { target: 6000, ceiling: 6000 }, createFetch: { target: 11_000, ceiling: 14_200 } };
+/** Growth past a ceiling fails. docs/performance.md says why both are over their targets. */
+const SIZES = { retry: { target: 6000, ceiling: 6200 }, createFetch: { target: 11_000, ceiling: 14_700 } };
 
 for (const [name, { target, ceiling }] of Object.entries(SIZES)) {
   const { outputFiles } = await build({

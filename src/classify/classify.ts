@@ -29,6 +29,7 @@ export function classifyWith(failure: unknown, redirected?: boolean): Classifica
       lookUp(NETWORK, `${code} ${error.syscall}`) ??
       // Prisma hides a raw query's own code in `meta`.
       lookUp(DATABASES, errno ? `${errno}` : ((error as Fields).meta?.code ?? code ?? error.errorCode)) ??
+      lookUp(DATABASES, error.sqlState) ??
       lookUp(MESSAGES, text) ??
       read(error.cause) ??
       (/^(Abort|Canceled)Error/.test(name) ? ABORTED : lookUp(LAST_RESORT, `${name} ${text}`));

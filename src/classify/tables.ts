@@ -9,19 +9,20 @@ export const NETWORK: Table = [
 
 /** PostgreSQL's SQLSTATEs, then MySQL's error numbers, then Prisma's codes. */
 export const DATABASES: Table = [
-  /^(40003|0800[0367]|57P0[12]|2006|2013|1053|.*CONNECTION_LOST|P1008|P1017)$/,
+  /^(40003|0800[0367]|57P0[12]|2006|2013|1053|1927|.*CONNECTION_LOST|P1008|P1017)$/,
   /^(40001|40P01|53300|57P03|0800[14]|55P03|1213|120[35]|1040|200[23]|P100[12]|P2024|P203[47])$/,
   /^(08P01|57P04|57014|(2[238]|42)...|1045|106[24]|P100[03]|P1010|P2002|P2025)$/,
 ];
 
 /**
  * Failures without a code, read as "message labels": lost connections, Redis's replies, MongoDB's labels, HTTP/2 and Deno.
+ * Deno resends a POST by itself, so its failure to connect may follow one that was served.
  * An unknown commit result allows repeating only the commit, and we can only repeat the whole function.
  */
 export const MESSAGES: Table = [
-  /^(Connection (is closed|terminated)|Command timed out|Socket closed)|\(SendRequest|reading a body/,
-  /^(LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY) |NoWritesPerformed|TransientTransactionError|REFUSED_STREAM|\(Connect\)(?!.*certificate)/,
-  /^(WRONGTYPE|NOAUTH|NOPERM|BUSY\w+) |TransactionCommit|peer certificate/,
+  /onnection (is (in )?closed|terminated|error)|Command timed out|Socket closed|is offline|max retries per|client error \((?!.*certificate)|reading a body/,
+  /^(LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY) |NoWritesPerformed|TransientTransactionError|REFUSED_STREAM/,
+  /^(WRONGTYPE|NOAUTH|NOPERM|BUSYKEY|BUSYGROUP) |TransactionCommit|peer certificate/,
 ];
 
 /**

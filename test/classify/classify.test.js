@@ -55,6 +55,8 @@ const MAYBE_APPLIED = [
   ...[
     'Network connection lost.',
     'Connection is closed.',
+    // Deno says this too of a POST that was served, once its own resend has been refused.
+    'error sending request: client error (Connect): tcp connect error: Connection refused',
     'Command timed out',
     'Connection terminated unexpectedly',
   ].map((message) => new Error(message)),

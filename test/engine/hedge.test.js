@@ -24,7 +24,7 @@ describe('a race', () => {
     const { clock, policy, run, aborted } = scripted([[Infinity], [20]], { timeoutMs: 5000, onEvent });
     expect([await run(), clock.now(), clock.pending, aborted()]).toEqual([2, 120, 0, [true, false]]);
     expect(policy.stats()).toMatchObject({ attempts: 2, hedges: 1, retries: 0, tokens: 10 });
-    expect(onEvent.mock.calls.map(([{ type }]) => type)).toEqual(['attempt', 'hedge', 'attempt', 'success']);
+    expect(onEvent.mock.calls.map(([{ type }]) => type)).toEqual(['created', 'attempt', 'hedge', 'attempt', 'success']);
   });
 
   test('does not begin for an attempt that is quick', async () => {

@@ -20,9 +20,14 @@ const postgresFolders = existsSync(DEBIAN_POSTGRES)
 const initdb = locate('initdb', postgresFolders);
 
 /** The programs that some tests need, with their paths if they are installed. */
-export const PROGRAMS = { 'redis-server': locate('redis-server'), postgresql: initdb };
+export const PROGRAMS = {
+  'redis-server': locate('redis-server'),
+  postgresql: initdb,
+  'mariadb-server': locate('mariadbd', ['/usr/sbin']),
+};
 export const hasRedis = !!PROGRAMS['redis-server'];
 export const hasPostgres = !!initdb;
+export const hasMariaDb = !!PROGRAMS['mariadb-server'];
 
 export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');
@@ -89,5 +94,18 @@ export async function startPostgres() {
       server = await start();
     },
     stop: () => server.stop('SIGQUIT').then(() => rmSync(dir, { recursive: true, force: true })),
+  };
+}
+
+export async function startMariaDb() {
+  const port = await freePort();
+  const dir = mkdtempSync(join(tmpdir(), 'mariadb-'));
+  const common = ['--no-defaults', `--datadir=${dir}`, ...(process.getuid?.() === 0 ? ['--user=root'] : [])];
+  execFileSync('mariadb-install-db', [...common, '--auth-root-authentication-method=normal'], { stdio: 'pipe' });
+  const args = [...common, `--port=${port}`, '--bind-address=127.0.0.1', `--socket=${dir}/socket`];
+  const { stop } = await startProcess(PROGRAMS['mariadb-server'], args, /ready for connections/);
+  return {
+    url: `mysql://root@127.0.0.1:${port}/test`,
+    stop: () => stop().then(() => rmSync(dir, { recursive: true, force: true })),
   };
 }
