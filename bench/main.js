@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- group or words from a row's title]
+// Usage: npm run bench [-- group or words from a row's title]. A group also runs its longer experiments.
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { cpus } from 'node:os';
@@ -8,13 +8,18 @@ const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 const filter = process.argv.slice(2).join(' ');
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const micros = (ns) => `${(ns / 1000).toFixed(2)} µs`;
+const UNITS = { µs: 1e3, ms: 1e6, B: 1 };
+const amount = (value, { unit = 'µs' }) => `${Number((value / UNITS[unit]).toPrecision(3))} ${unit}`;
 
 const measure = (group, name, row) =>
   Number(
-    execFileSync(process.execPath, ['--no-warnings', here('measure.js'), group, name, JSON.stringify(row)], {
-      encoding: 'utf8',
-    }),
+    execFileSync(
+      process.execPath,
+      ['--no-warnings', '--expose-gc', here('measure.js'), group, name, JSON.stringify(row)],
+      {
+        encoding: 'utf8',
+      },
+    ),
   );
 
 /** The cases take turns, so that a busy spell on the machine hits them all. */
@@ -35,7 +40,7 @@ const reports = [];
 for (const file of readdirSync(here('cases'))) {
   const group = file.replace('.js', '');
   const { rows, report } = await import(`./cases/${file}`);
-  if (report && [group, ''].includes(filter)) reports.push(report);
+  if (report && group === filter) reports.push(report);
   for (const row of rows.filter(({ title }) => group === filter || title.includes(filter))) {
     const [oursNs, ...peerNs] = addedCosts(group, row);
     const fastestNs = Math.min(...peerNs);
@@ -44,12 +49,12 @@ for (const file of readdirSync(here('cases'))) {
     const against = row.peers
       ? [
           row.peers[peerNs.indexOf(fastestNs)],
-          micros(fastestNs),
+          amount(fastestNs, row),
           `${ratio.toFixed(2)}×`,
           `${target}×${ratio > target ? ' missed' : ''}`,
         ]
       : ['', '', '', ''];
-    console.log(`| ${[row.title, row.inFlight ?? 100, micros(oursNs), ...against].join(' | ')} |`);
+    console.log(`| ${[row.title, row.inFlight ?? 100, amount(oursNs, row), ...against].join(' | ')} |`);
   }
 }
 for (const report of reports) console.log(['', ...(await report())].join('\n'));

@@ -1,4 +1,4 @@
-// Runs one case in this process and prints its CPU time per call, in nanoseconds.
+// Runs one case in this process and prints its CPU time per call, in nanoseconds, or the number that the case gives.
 const [group, name, rowJson = '{}'] = process.argv.slice(2);
 const { inFlight = 100, ...row } = JSON.parse(rowJson);
 const { cases } = await import(`./cases/${group}.js`);
@@ -23,13 +23,12 @@ async function runFor(ms) {
   const startedAt = performance.now();
   const before = process.cpuUsage();
   let calls = 0;
-  while (performance.now() - startedAt < ms) calls += await batch(call.batchSize ?? 2000);
+  while (performance.now() - startedAt < ms) calls += await batch(call.batchSize ?? row.batchSize ?? 2000);
   const { user, system } = process.cpuUsage(before);
   return ((user + system) * 1000) / calls;
 }
 
-await runFor(WARM_UP_MS);
-console.log(await runFor(MEASURE_MS));
+console.log(typeof call === 'number' ? call : await runFor(WARM_UP_MS).then(() => runFor(MEASURE_MS)));
 // Not awaited: a client would complain of its server's end.
 call.close?.();
 process.exit(0);

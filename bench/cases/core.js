@@ -62,17 +62,20 @@ export const cases = {
   },
 };
 
-export const rows = [
+const ROWS = [
   { title: '`policy.run`', bare: 'bare', ours: 'run', peers: ['cockatiel retry + breaker'] },
-  { title: '`policy.run`', bare: 'bare', ours: 'run', peers: ['cockatiel retry + breaker'], inFlight: 1 },
   { title: 'With `timeoutMs`', bare: 'bare', ours: 'timeout', peers: ['opossum'] },
+  { title: '`retry(fn, options)`', bare: 'bare', ours: 'retry', peers: ['p-retry', 'async-retry'] },
+  { title: '`createFetch`, GET', bare: 'stub', ours: 'get', peers: ['ky'], target: 0.25 },
+];
+
+export const rows = [
+  ...ROWS.flatMap((row) => [1, 100, 100_000].map((inFlight) => ({ ...row, inFlight }))),
+  { title: '`createFetch`, POST', bare: 'stub', ours: 'post', peers: ['ky POST'], target: 0.25 },
   {
     title: 'With `timeoutMs`, reading the signal',
     bare: 'bare',
     ours: 'signal',
     peers: ['cockatiel retry + breaker + timeout'],
   },
-  { title: '`retry(fn, options)`', bare: 'bare', ours: 'retry', peers: ['p-retry', 'async-retry'] },
-  { title: '`createFetch`, GET', bare: 'stub', ours: 'get', peers: ['ky'], target: 0.25 },
-  { title: '`createFetch`, POST', bare: 'stub', ours: 'post', peers: ['ky POST'], target: 0.25 },
 ];

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Job, Processor } from 'bullmq';
 import { type Classification, type Fields, PERMANENT } from '../classify/verdict.js';
-import { aFunction, check, withOptions } from '../control/check.js';
+import { aFunction, check, isObject, withOptions } from '../control/check.js';
 import { wallTime } from '../control/system.js';
 import type { Attempt } from '../engine/attempt.js';
 import { Call } from '../engine/call.js';
@@ -35,8 +35,8 @@ const JOB_DEFAULTS: Settings = {
 };
 const { reconcile: _reconcile, signal: _signal, idempotencyKey: _key, ...JOB_RULES } = CALL_RULES;
 
-/** Errors by which a processor steers BullMQ, read as "name message". */
-const STEERING = /^(Unrecoverable|Delayed|Waiting|WaitingChildren)Error |bullmq:rateLimitExceeded$/;
+/** Errors by which a processor puts its job off, read as "name message". They are no failures. */
+const PUTS_OFF = /^(Delayed|Waiting|WaitingChildren)Error |bullmq:rateLimitExceeded$/;
 
 /** An idempotency key that is the same on every attempt of a job, in any worker. An id that is used again gets another. */
 export const jobKey = (job: Pick<Job, 'queueQualifiedName' | 'id' | 'timestamp'>): string =>
@@ -49,16 +49,26 @@ export const jobKey = (job: Pick<Job, 'queueQualifiedName' | 'id' | 'timestamp'>
 class JobCall extends Call {
   /** Set once the engine has decided on a retry. */
   declare delayMs: number | undefined;
+  declare isPutOff: boolean | undefined;
+  /** BullMQ's signal for this run of the job. */
+  declare cancellation: AbortSignal | undefined;
 
   override invoke(attempt: Attempt): unknown {
     // What a quick inner retry gave up on may well succeed in a minute, so `verdictOn` reads its ending in our own way.
     attempt.callsBefore = Infinity;
+    this.cancellation?.addEventListener('abort', function () {
+      // BullMQ's reason may be a string, and only an object can tell us how an inner call ended.
+      attempt
+        .useController()
+        .abort(isObject(this.reason) ? this.reason : new DOMException(`${this.reason}`, 'AbortError'));
+    });
     return super.invoke(attempt);
   }
 
   override verdictOn(failure: unknown): Classification {
     const { name, message } = (failure ?? {}) as Fields;
-    if (STEERING.test(`${name} ${message}`)) return PERMANENT;
+    this.isPutOff = PUTS_OFF.test(`${name} ${message}`);
+    if (this.isPutOff || name === 'UnrecoverableError') return PERMANENT;
     const verdict = super.verdictOn(failure);
     const [inner, , effect] = innerEnding(failure, this.serial) ?? [];
     const mayHaveApplied = inner?.mayHaveApplied ?? verdict.mayHaveApplied;
@@ -88,19 +98,18 @@ export function withRetries<Data, Result, Name extends string = string>(
   return async (job, token, cancellation) => {
     const { opts, attemptsMade } = job;
     const maxAttempts = opts.attempts || shared.maxAttempts;
-    // BullMQ reads these once the processor has thrown. They change in memory alone.
+    // BullMQ reads this, from memory, once the job has failed. Until we decide on a retry, this attempt is the last.
     opts.attempts = attemptsMade + 1;
     if (shared.idempotent === false && job.stalledCounter) {
       throw new PermanentError('its worker stopped midway, and the job is not safe to repeat');
     }
     // The call ends when its retry is handed to BullMQ, which is no give-up.
     const onEvent = (event: PolicyEvent): unknown =>
-      (event.type !== 'give-up' || call.delayMs === undefined) && shared.onEvent?.(event);
+      !call.isPutOff && (event.type !== 'give-up' || call.delayMs === undefined) && shared.onEvent?.(event);
     const deadlineMs = Math.max(0, job.timestamp + (opts.delay ?? 0) + shared.deadlineMs - wallTime());
     const settings = { ...shared, name: shared.name ?? job.queueName, maxAttempts, deadlineMs, onEvent };
-    const call: JobCall = new JobCall(settings, ({ signal }) =>
-      processor(job, token, cancellation ? AbortSignal.any([cancellation, signal]) : signal),
-    );
+    const call: JobCall = new JobCall(settings, ({ signal }) => processor(job, token, signal));
+    call.cancellation = cancellation;
     call.attempts = attemptsMade;
     call.backoffMs = (attemptsMade && job.delay) || undefined;
     try {
@@ -110,8 +119,8 @@ export function withRetries<Data, Result, Name extends string = string>(
       release(result);
       throw new Error(verdict.status ? `HTTP ${verdict.status}` : 'the result is a failure', { cause: result });
     } finally {
-      if (call.delayMs !== undefined || !call.last?.verdict) opts.attempts = maxAttempts;
-      if (call.delayMs !== undefined) opts.backoff = { type: 'fixed', delay: call.delayMs };
+      if (call.delayMs !== undefined)
+        Object.assign(opts, { attempts: maxAttempts, backoff: { type: 'fixed', delay: call.delayMs } });
     }
   };
 }

@@ -24,7 +24,7 @@ export function classifyWith(failure: unknown, redirected?: boolean): Classifica
     const text = `${message} ${error.errorLabels}`;
     let verdict: Classification | undefined =
       (error[SECONDWIND] as Classification | undefined) ??
-      (error.ajv || /(Zod|Vali\w*)Error$/.test(name) ? PERMANENT : classifyStatus(error)) ??
+      (error.ajv || /(Zod|Vali|Validation)Error$/.test(name) ? PERMANENT : classifyStatus(error)) ??
       (Array.isArray(errors) ? readMembers(errors) : undefined) ??
       lookUp(NETWORK, `${code} ${error.syscall}`) ??
       // Prisma hides a raw query's own code in `meta`.

@@ -20,7 +20,7 @@ export const DATABASES: Table = [
  * An unknown commit result allows repeating only the commit, and we can only repeat the whole function.
  */
 export const MESSAGES: Table = [
-  /onnection (is (in )?closed|terminated|error)|Command timed out|Socket closed|is offline|max retries per|client error \((?!.*certificate)|reading a body/,
+  /onnection (is (in )?closed|terminated|error)|Command timed out|Socket closed|is offline|max retries per|^(?!.*certificate).*client error \(|reading a body/,
   /^(LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY) |NoWritesPerformed|TransientTransactionError|REFUSED_STREAM/,
   /^(WRONGTYPE|NOAUTH|NOPERM|BUSYKEY|BUSYGROUP) |TransactionCommit|peer certificate/,
 ];

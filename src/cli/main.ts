@@ -76,7 +76,7 @@ async function main(): Promise<void> {
   const [command, ...names] = args.positionals;
   if (args.version) {
     console.log(JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')).version);
-  } else if (args.list) console.log(scenarioList());
+  } else if (args.list) console.log(scenarioList(await loadScenarios(names.length ? names : ['all'])));
   else if (args.help || !command || command === 'help') console.log(HELP);
   else if (command === 'simulate') await simulateAll(names, args);
   else throw new UsageError(`unknown command "${command}". The one command is simulate`);

@@ -1,4 +1,4 @@
-import { type Scenario, scenarios } from '../sim/index.js';
+import type { Scenario } from '../sim/index.js';
 
 /** A mistake in what the user typed or wrote. */
 export class UsageError extends Error {}
@@ -29,10 +29,10 @@ Example:
 
 export const flagFor = (name: string): string => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-export const scenarioList = (): string =>
-  (Object.values(scenarios) as Scenario[])
+export const scenarioList = (scenarios: readonly Scenario[]): string =>
+  scenarios
     .map(({ name, numbers = {}, describe }) => {
       const flags = Object.entries(numbers).map(([number, value]) => `${flagFor(number)} ${value}`);
-      return `${name.padEnd(17)}${describe?.(numbers)}\n${''.padEnd(17)}${flags.join(' ')}`;
+      return `${name.padEnd(17)}${describe?.(numbers) ?? ''}\n${''.padEnd(17)}${flags.join(' ')}`;
     })
     .join('\n');

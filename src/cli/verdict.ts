@@ -18,11 +18,13 @@ function facts({ success, load, backMs, tookMs, p999Ms }: SimulationResult): str
   else if (backMs) sentences.push(`Service is back ${write('backMs', backMs)} after the fault.`);
   if (tookMs === Infinity) sentences.push('The work is unfinished when the run ends.');
   else if (tookMs) sentences.push(`The work takes ${write('tookMs', tookMs)}.`);
+  else if (p999Ms === Infinity) sentences.push('Some calls never end.');
   else if (p999Ms) sentences.push(`One call in 1,000 waits ${write('p999Ms', p999Ms)} or more.`);
   return sentences.join(' ');
 }
 
 function shortfall(name: keyof Measures, result: SimulationResult, { goals }: Comparison): string {
+  if (result[name] === null) return `${COLUMNS[name][0].toLowerCase()} was not measured`;
   const { min = -Infinity, max } = goals?.[name] ?? {};
   const bound = (result[name] as number) < min ? `at least ${write(name, min)}` : `at most ${write(name, max)}`;
   return `${COLUMNS[name][0].toLowerCase()} is ${write(name, result[name])}, and should be ${bound}`;

@@ -79,7 +79,7 @@ export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
       const copy = new Attempt(call);
       hedgeAt = Infinity;
       if (credit < 1 || call.attempts >= settings.maxAttempts || call.interruption()) return;
-      if (call.history?.some(firmness) || !guard.admitsHedge(copy)) return;
+      if (call.isSingleUse || call.history?.some(firmness) || !guard.admitsHedge(copy)) return;
       credit--;
       emit(settings, { type: 'hedge', attempt: call.attempts + 1 });
       start(copy);

@@ -3,7 +3,7 @@ import type { Fields } from '../classify/verdict.js';
 import { aFunction, anObject, check, fail, isObject } from '../control/check.js';
 import type { Reconciliation } from '../engine/options.js';
 import { decode, encode } from './encode.js';
-import { IdempotencyError, withVerdict } from './errors.js';
+import { damaged, IdempotencyError, withVerdict } from './errors.js';
 import { qualify, type Scope } from './identity.js';
 import { type IdempotencyContext, type ProtocolOptions, protocolSettings } from './options.js';
 import { Protocol, recovered } from './protocol.js';
@@ -53,9 +53,18 @@ function errorFields(error: unknown): Fields {
 function replay(result: string): unknown {
   const text = result.slice(1);
   if (result[0] === NOT_KEPT) throw new IdempotencyError('result-not-stored', text);
-  if (result[0] === VALUE) return decode(text);
-  const error = Object.assign(new Error(), decode(text), { replayed: true });
-  throw withVerdict(error, { kind: 'permanent', mayHaveApplied: true });
+  let stored: unknown;
+  try {
+    stored = decode(text);
+  } catch (cause) {
+    throw damaged(cause);
+  }
+  if (result[0] === VALUE) return stored;
+  if (result[0] !== THROWN) throw damaged();
+  throw withVerdict(Object.assign(new Error(), stored, { replayed: true }), {
+    kind: 'permanent',
+    mayHaveApplied: true,
+  });
 }
 
 /** Makes a runner that does each keyed piece of work once. It knows nothing of HTTP. */

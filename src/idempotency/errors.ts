@@ -49,3 +49,7 @@ export class IdempotencyError extends Error {
 }
 
 export const titleOf = (code: IdempotencyProblem): string => PROBLEMS[code][1];
+
+/** The work has finished, so it must not run again, whatever became of its record. */
+export const damaged = (cause?: unknown): IdempotencyError =>
+  new IdempotencyError('result-not-stored', 'its stored result is damaged', { cause });

@@ -18,12 +18,13 @@ export class Histogram {
     this.#count += other.#count;
   }
 
-  quantile(share: number): number | null {
-    let left = Math.floor(share * this.#count);
+  /** `endless` counts further samples that never came. */
+  quantile(share: number, endless = 0): number | null {
+    let left = Math.floor(share * (this.#count + endless));
     const bin = this.#bins.findIndex((count) => {
       left -= count;
       return left < 0;
     });
-    return bin < 0 ? null : Math.expm1(bin * STEP);
+    return bin >= 0 ? Math.expm1(bin * STEP) : endless ? Infinity : null;
   }
 }

@@ -68,6 +68,8 @@ export function planOf(scenario: Scenario, numbers: Numbers): FullPlan {
   } else {
     check('callsPerSecond', load.callsPerSecond, aSize);
     check('durationMs', load.durationMs, aSize);
+    if (((plan.measure ?? plan.fault)?.fromMs ?? 0) >= load.durationMs)
+      fail('the traffic ends before the time to be measured');
   }
   if (clients * Math.max(layers, isBatch(load) ? load.workers * fanOut : 1) > MOST_AT_ONCE) {
     fail(`a plan may hold at most ${MOST_AT_ONCE} policies or workers`);

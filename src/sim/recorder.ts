@@ -71,7 +71,8 @@ export class Recorder {
 
   measures(tookMs: number): Measures {
     const { load, clients, fanOut } = this.#plan;
-    const { calls, requests, success, refused, immediate } = this.#measured;
+    const { calls, requests, success, failure, refused, immediate } = this.#measured;
+    const unfinished = calls - success - failure - refused;
     const recovery = this.#recovery;
     const neverBegun = isBatch(load) ? load.calls - this.calls : 0;
     return {
@@ -82,9 +83,9 @@ export class Recorder {
       peak: recovery && !isBatch(load) ? recovery.busiestSecond() / (clients * load.callsPerSecond * fanOut) : null,
       backMs: recovery?.backMs() ?? null,
       immediate: ratio(immediate, refused),
-      p50Ms: this.#latency.quantile(0.5),
-      p99Ms: this.#latency.quantile(0.99),
-      p999Ms: this.#latency.quantile(0.999),
+      p50Ms: this.#latency.quantile(0.5, unfinished),
+      p99Ms: this.#latency.quantile(0.99, unfinished),
+      p999Ms: this.#latency.quantile(0.999, unfinished),
       tookMs: isBatch(load) ? tookMs : null,
     };
   }

@@ -25,9 +25,10 @@ export class Recovery {
     return Math.max(...seconds.map((steps) => steps.reduce((sum, { requests }) => sum + requests, 0)));
   }
 
-  /** Infinity if the calls of the last second are still not normal. */
+  /** Infinity unless the run ends with a second or more of calls that are normal, and not merely absent. */
   backMs(): number {
     const steps = this.#steps.findLastIndex(({ calls, normal }) => normal < BACK_SHARE * calls) + 1;
-    return steps && steps > this.#steps.length - STEPS_A_SECOND ? Infinity : steps * STEP_MS;
+    const rest = this.#steps.slice(steps);
+    return !steps || (rest.length >= STEPS_A_SECOND && rest.some(({ normal }) => normal)) ? steps * STEP_MS : Infinity;
   }
 }

@@ -1,9 +1,8 @@
 import type { Fields } from '../classify/verdict.js';
-import { aFunction, check } from '../control/check.js';
 import type { PolicyOptions } from '../engine/policy-options.js';
 import { seededRandom } from '../testing/seeded-random.js';
 import { virtualClock } from '../testing/virtual-clock.js';
-import { deliver, relay, SIMULATED_ERROR, SUCCESS } from './network.js';
+import { deliver, relay, SIMULATED_ERROR, SUCCESS, startServer } from './network.js';
 import { type FullPlan, isBatch, MOST_AT_ONCE } from './plan.js';
 import { type Ending, type Measures, Recorder } from './recorder.js';
 import type { Batch, Traffic } from './scenario.js';
@@ -58,8 +57,7 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
   const chains = Array.from({ length: plan.clients }, () =>
     Array.from({ length: layers }, () => trial.createClient(options)),
   );
-  const server = plan.server(world);
-  check('what plan.server returns', server, aFunction);
+  const server = startServer(plan, world);
   const recorder = new Recorder(plan);
   let isLoadOver = false;
   let finish: (tookMs: number) => void;

@@ -1,6 +1,7 @@
 import {
   aBoolean,
   aFunction,
+  aLimit,
   anObject,
   fail,
   numberThat,
@@ -74,10 +75,16 @@ function meanOf(runs: readonly Measures[]): Measures {
 
 const missesOf = (measures: Measures, goals: Goals): (keyof Measures)[] =>
   (Object.keys(goals) as (keyof Measures)[]).filter((name) => {
-    const { min = -Infinity, max = Infinity } = goals[name] ?? {};
+    const { min, max } = withOptions(
+      { min: -Infinity, max: Infinity },
+      goals[name],
+      { min: aLimit, max: aLimit },
+      `goals.${name}.`,
+    );
     const value = measures[name];
     if (value === undefined) fail(`unknown goal ${name}: use one of ${Object.keys(measures).join(', ')}`);
-    return value !== null && (value < min || value > max);
+    // With no refusals, none was slow. Any other goal needs its measure.
+    return value === null ? name !== 'immediate' : value < min || value > max;
   });
 
 /** Runs a policy, on the real engine, through a scenario in virtual time. Rejects with `RunawayError` if it runs away. */

@@ -64,12 +64,15 @@ test('over fetch, which may hide a redirect, a refused POST is not resent', asyn
   expect(explain(await rejection(client({ adapter: 'fetch' }).post(await closedUrl(), 'pay'))).reason).toBe('unsafe');
 });
 
-test('a discarded stream is closed, and the last is left to read', async () => {
-  const { url, requests } = await serve((_, res) => res.writeHead(503).write('a'), 503);
-  const { response } = await rejection(client().get(url, { responseType: 'stream' }));
-  expect(await text(response.data)).toBe('body 503');
-  await expect.poll(() => requests[0].socket.destroyed).toBe(true);
-});
+test.each([['http'], ['fetch'], ['fetch', 5000]])(
+  'a discarded stream is closed, and the last is left to read (%s)',
+  async (adapter, timeoutMs) => {
+    const { url, requests } = await serve((_, res) => res.writeHead(503).write('a'), 503);
+    const { response } = await rejection(client({ adapter }, { timeoutMs }).get(url, { responseType: 'stream' }));
+    expect(await text(response.data)).toBe('body 503');
+    await expect.poll(() => requests[0].socket.destroyed).toBe(true);
+  },
+);
 
 test('a cancel token ends a wait', async () => {
   const { url } = await serve([503, { 'retry-after': '50' }]);

@@ -9,6 +9,7 @@ import { hasRedis, startRedis } from '../support/services.js';
 
 describe.skipIf(!hasRedis)('withRetries', () => {
   let redis;
+  let worker;
   let queues = 0;
   beforeAll(async () => {
     redis = await startRedis();
@@ -19,10 +20,11 @@ describe.skipIf(!hasRedis)('withRetries', () => {
   async function play(processor, options, jobOptions) {
     const connection = { host: '127.0.0.1', port: redis.port };
     const queue = new Queue(`q${++queues}`, { connection });
-    const worker = new Worker(queue.name, withRetries(processor, { baseDelayMs: 2, maxAttempts: 3, ...options }), {
+    worker = new Worker(queue.name, withRetries(processor, { baseDelayMs: 2, maxAttempts: 3, ...options }), {
       connection,
     });
-    onTestFinished(() => Promise.all([worker.close(true), queue.close()]));
+    const own = worker;
+    onTestFinished(() => Promise.all([own.close(true), queue.close()]));
     const ended = new Promise((resolve) => {
       worker.on('completed', resolve).on('failed', (job) => (job.finishedOn || job.delay > 1000) && resolve(job));
     });
@@ -68,6 +70,8 @@ describe.skipIf(!hasRedis)('withRetries', () => {
       1,
       { timeoutMs: 20 },
     ],
+    ['a result that cannot be stored', () => 1n, 1],
+    ['a deadline that has passed', down, 1, { deadlineMs: 0 }],
     ['a wait past the deadline', down, 1, { deadlineMs: 60_000, backoff: () => 60_000 }],
   ])('after %s, fails the job in the end', async (_, processor, attempts, options = {}, jobOptions = {}) => {
     expect(await play(processor, options, jobOptions)).toMatchObject({
@@ -95,6 +99,12 @@ describe.skipIf(!hasRedis)('withRetries', () => {
       false,
       true,
     ]);
+  });
+
+  test('an unsafe inner call that is cancelled with a reason is not repeated', async () => {
+    const cancelled = (job, _, signal) =>
+      retry(() => never(worker.cancelJob(job.id, 'user')), { idempotent: false, signal });
+    expect(await play(cancelled)).toMatchObject({ state: 'failed', attemptsMade: 1, failedReason: 'user' });
   });
 
   test('a processor may still delay its own job', async () => {

@@ -68,6 +68,23 @@ test('no retry follows response headers, which reach the caller', async () => {
   expect(call.getPeer()).toContain('127.0.0.1');
 });
 
+test('headers arrive before a slow answer', async () => {
+  const { client } = await setUp([(call) => call.sendMetadata(metadataOf({ a: '1' }))]);
+  expect(
+    (
+      await once(
+        client.Get('ask', () => {}),
+        'metadata',
+      )
+    )[0].get('a'),
+  ).toEqual(['1']);
+});
+
+test('closing the client during a wait reports the last real failure', async () => {
+  const { client, send, calls } = await setUp([UNAVAILABLE], { onRetry: () => client.close() });
+  expect([(await rejection(send('Get'))).code, calls.length]).toEqual([UNAVAILABLE, 1]);
+});
+
 test('a message that is too large is permanent', async () => {
   const { send, calls } = await setUp([OK], {}, { 'grpc.max_receive_message_length': 1 });
   expect([explain((await rejection(send('Get'))).cause).reason, calls.length]).toEqual(['permanent', 1]);

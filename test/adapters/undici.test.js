@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { gzipSync } from 'node:zlib';
 import { createFetch } from 'secondwind';
 import { retryInterceptor } from 'secondwind/undici';
 import { Agent, fetch, interceptors, MockAgent, Pool, request, upgrade } from 'undici';
@@ -97,4 +98,10 @@ test('an upgrade passes through', async () => {
   );
   const { socket } = await upgrade((await listen(server)).url, { dispatcher: composed(null), protocol: 'x' });
   expect(`${(await once(socket, 'data'))[0]}`).toBe('hi');
+});
+
+test('a fallback may be a compressed response from elsewhere', async () => {
+  const [{ url }, mirror] = [await serve(503), await serve([200, { 'content-encoding': 'gzip' }, gzipSync('stale')])];
+  const dispatcher = composed(retryInterceptor({ maxAttempts: 1, fallback: () => fetch(mirror.url) }));
+  expect(await (await fetch(url, { dispatcher })).text()).toBe('stale');
 });

@@ -25,7 +25,7 @@ beforeAll(async () => {
   copyFileSync('test/docs/fixtures.ts', `${FOLDER}/fixtures.ts`);
   for (const { name, code } of snippets) {
     const wanted = fixtures.filter(
-      (fixture) => !new RegExp(`^(const|function|import \\{) ${fixture}\\b`, 'm').test(code),
+      (fixture) => !new RegExp(`^(const|function|import \\{[^}]*) ${fixture}\\b`, 'm').test(code),
     );
     const source = `import './fixtures.js';\nimport { ${wanted} } from './fixtures.js';\n${code}\nprocess.exit(0);\n`;
     writeFileSync(`${FOLDER}/${name}.ts`, source);
@@ -44,7 +44,7 @@ test.each(snippets)('$name runs', async ({ name }) => {
   expect((await run(process.execPath, [`${FOLDER}/${name}.js`], { timeout: 30_000 })).stderr).toBe('');
 });
 
-test.each(pages)('the links in %s lead somewhere', (page) => {
+test.each([...pages, 'ARCHITECTURE.md', 'CONTRIBUTING.md'])('the links in %s lead somewhere', (page) => {
   const slug = (heading) =>
     heading
       .toLowerCase()

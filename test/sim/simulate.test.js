@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { createPolicy } from 'secondwind';
 import { RunawayError, scenarios, simulate } from 'secondwind/sim';
 import { expect, test } from 'vitest';
@@ -35,7 +36,17 @@ test('a long run keeps a short timeline that loses nothing', async () => {
 });
 
 test('work that never ends is counted as unfinished', async () => {
-  expect(await simulate(own(), { policy: () => ({ run: never }) })).toMatchObject({ success: 0, tookMs: Infinity });
+  expect(await simulate(own(), { policy: () => ({ run: never }) })).toMatchObject({
+    success: 0,
+    tookMs: Infinity,
+    p50Ms: Infinity,
+  });
+});
+
+test.each([1, 2, 3, 4])('sparse calls to a server that stays dead are never back (seed %d)', async (seed) => {
+  const load = { callsPerSecond: 0.3, durationMs: 60_000 };
+  const scenario = own({ load, fault: { fromMs: 0, toMs: 5000 }, server: () => () => ({ status: 503 }) });
+  expect((await simulate(scenario, { seed })).backMs).toBe(Infinity);
 });
 
 test.each([
@@ -60,6 +71,10 @@ test.each([
   [own({ server: () => () => 503 }), {}, 'a reply must be'],
   [own({ server: () => ({}) }), {}, 'must be a function'],
   [own({ load: { calls: 4 } }), {}, 'workers must be'],
+  [own({ server: () => () => ({ statusCode: 503 }) }), {}, "a reply's field statusCode must be one of"],
+  [own({ load: { callsPerSecond: 100, durationMs: 1e6 }, server: () => () => setTimeout(1) }), {}, 'use clock.sleep'],
+  [own({ load: { callsPerSecond: 1, durationMs: 9 }, fault: { fromMs: 10, toMs: 20 } }), {}, 'the traffic ends before'],
+  [{ ...own(), goals: { load: 1 } }, {}, 'goals.load must be an object'],
   [own({ client: 2 }), {}, 'unknown option plan.client'],
   [scenarios.blip, { numbers: { client: 2 } }, 'unknown option numbers.client'],
   [scenarios['fail-5'], { numbers: { failureShare: 20 } }, 'such as 0.2 for 20%'],

@@ -24,7 +24,7 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
   readonly #sender: Sender;
   readonly #config: Config;
   /** Failing responses whose bodies hold a socket. */
-  #streams: Fields[] | undefined;
+  #streams: [response: Fields, attempt: Attempt][] | undefined;
 
   constructor(settings: HttpSettings, guard: Guard, sender: Sender, config: Config, url: string, place?: Place) {
     const { headers, data, signal, method = 'get' } = config;
@@ -59,12 +59,13 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
     config.headers = new AxiosHeaders(headers);
     this.stamp(config.headers, url);
     const canBeCut = this.nextTimeoutMs() < Infinity || this.deadlineAt < Infinity || this.signals.length;
-    if (canBeCut || this.guard?.hedger) config.signal = attempt.useController().signal;
+    if (canBeCut || this.guard?.hedger || given.responseType === 'stream')
+      config.signal = attempt.useController().signal;
     if (this.isRead && this.#sender.hasIdleTimeout && this.nextTimeoutMs() === Infinity)
       config.timeout ||= READ_TIMEOUT_MS * 2 ** (attempt.ordinal - 1);
     this.dropStreams();
     const sending = this.#sender.adapter(config);
-    if (given.responseType === 'stream') sending.catch((error) => this.#hold(error?.response));
+    if (given.responseType === 'stream') sending.catch((error) => this.#hold(error?.response, attempt));
     return sending;
   }
 
@@ -90,12 +91,15 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
 
   /** Frees the sockets of the failing responses, but for the one that goes to the caller. */
   dropStreams(kept?: unknown): void {
-    for (const response of this.#streams?.splice(0) ?? []) {
-      if (response !== kept) (response.data?.cancel?.() ?? response.data?.destroy?.())?.catch?.(ignore);
+    for (const [response, { controller }] of this.#streams?.splice(0) ?? []) {
+      if (response === kept) continue;
+      (response.data?.cancel?.() ?? response.data?.destroy?.())?.catch?.(ignore);
+      // The fetch adapter wraps its stream in one that cannot be cancelled while it waits.
+      controller?.abort();
     }
   }
 
-  #hold(response: Fields | undefined): void {
-    if (response) this.#streams = [...(this.#streams ?? []), response];
+  #hold(response: Fields | undefined, attempt: Attempt): void {
+    if (response) this.#streams = [...(this.#streams ?? []), [response, attempt]];
   }
 }

@@ -1,5 +1,5 @@
 import type { InterceptingCall, Interceptor, InterceptorOptions } from '@grpc/grpc-js';
-import { aString, listOf, withOptions } from '../../control/check.js';
+import { aString, fail, listOf, withOptions } from '../../control/check.js';
 import { wallTime } from '../../control/system.js';
 import { guardFor } from '../../engine/guard.js';
 import { controlsOf, type PolicyControls } from '../../engine/policy.js';
@@ -10,7 +10,7 @@ import { type Request, UnaryCall } from './unary-call.js';
 /** Options of `retryInterceptor`. Hooks see response messages as values. */
 // biome-ignore lint/suspicious/noExplicitAny: the hooks see the messages of every method
 export interface GrpcRetryOptions extends Omit<PolicyOptions<any>, 'targets' | 'prefer'> {
-  /** Methods that are safe to repeat: `'GetUser'`, `'/shop.Users/GetUser'` or `'/shop.Users/*'`. Default none. */
+  /** Methods that are safe to repeat: `'GetUser'`, `'/shop.Users/GetUser'`, `'/shop.Users/*'` or `'*'`. Default none. */
   idempotentMethods?: readonly string[];
 }
 
@@ -28,6 +28,7 @@ function timeToDeadline({
   parent,
   propagate_flags: flags = PROPAGATE_DEADLINE,
 }: InterceptorOptions): number {
+  if (Number.isNaN(+deadline)) fail('deadline must be a Date or a number');
   const inherited = (flags & PROPAGATE_DEADLINE && parent?.getDeadline()) || Infinity;
   return Math.max(0, Math.min(+deadline, +inherited) - wallTime());
 }
@@ -46,7 +47,7 @@ export function retryInterceptor(options?: GrpcRetryOptions): RetryInterceptor {
   function createCall(request: Request): UnaryCall {
     const { path, originalName } = request.options.method_definition as { path: string; originalName?: string };
     const [, service, method] = path.split('/');
-    const isDeclared = [`${service}/${method}`, `${service}/*`, method, originalName].some((name) =>
+    const isDeclared = [`${service}/${method}`, `${service}/*`, method, originalName, '*'].some((name) =>
       declared.has(name as string),
     );
     const own = withOptions(settings, (request.options as { retry?: object }).retry, rules, 'retry.');

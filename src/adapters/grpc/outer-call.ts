@@ -24,6 +24,7 @@ export class OuterCall implements InnerCall {
   #listener: Partial<InterceptingListener> | undefined;
   #sent!: Request['sent'];
   #running: UnaryCall | undefined;
+  #hasHeaders = false;
 
   constructor(options: InterceptorOptions, nextCall: NextCall, createCall: (request: Request) => UnaryCall) {
     this.#options = options;
@@ -48,10 +49,20 @@ export class OuterCall implements InnerCall {
     const { propagate_flags: flags = PROPAGATE_CANCELLATION } = this.#options;
     const parent: EventEmitter | undefined = this.#options.parent;
     const onCancelled = (): void => this.cancelWithStatus(CANCELLED, 'Cancelled by parent call');
+    const onHeaders = (headers: Metadata): void => {
+      this.#hasHeaders = true;
+      this.#listener?.onReceiveMetadata?.(headers);
+    };
     if (!this.#listener) return;
     if (flags & PROPAGATE_CANCELLATION) parent?.on('cancelled', onCancelled);
     try {
-      const request = { options: this.#options, nextCall: this.#nextCall, metadata: this.#metadata, sent: this.#sent };
+      const request = {
+        options: this.#options,
+        nextCall: this.#nextCall,
+        metadata: this.#metadata,
+        sent: this.#sent,
+        onHeaders,
+      };
       this.#running = this.#createCall(request);
       const message = await runWithFallback(this.#running);
       const status = this.#running.reply?.status;
@@ -94,7 +105,7 @@ export class OuterCall implements InnerCall {
     this.#listener = undefined;
     if (!listener) return;
     process.nextTick(() => {
-      if (headers) listener.onReceiveMetadata?.(headers);
+      if (headers && !this.#hasHeaders) listener.onReceiveMetadata?.(headers);
       listener.onReceiveMessage?.(message);
       const metadata = status.metadata ?? new (this.#metadata.constructor as typeof Metadata)();
       listener.onReceiveStatus?.({ ...status, metadata } as StatusObject);

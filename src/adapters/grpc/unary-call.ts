@@ -16,6 +16,8 @@ export interface Request {
   readonly options: InterceptorOptions;
   readonly nextCall: NextCall;
   readonly metadata: Metadata;
+  /** Hears headers at once, unless a hedge may yet win. */
+  readonly onHeaders: (headers: Metadata) => void;
   readonly sent: Parameters<InnerCall['sendMessageWithContext']>;
 }
 
@@ -59,7 +61,14 @@ export class UnaryCall extends Call {
     const metadata = this.#request.metadata.clone();
     if (attempt.ordinal > 1) metadata.set('grpc-previous-rpc-attempts', `${attempt.ordinal - 1}`);
     const limitMs = Math.min(this.nextTimeoutMs(), this.timeLeft());
-    const inner = nextCall(limitMs < Infinity ? { ...options, deadline: wallTime() + Math.ceil(limitMs) } : options);
+    let inner: InnerCall;
+    try {
+      inner = nextCall(limitMs < Infinity ? { ...options, deadline: wallTime() + Math.ceil(limitMs) } : options);
+    } catch (error) {
+      // The client has been closed. Nothing was sent, and the server is not to blame.
+      attempt.verdict = { kind: 'aborted', mayHaveApplied: false };
+      throw this.last?.threw ? this.last.result : error;
+    }
     const reply: Reply = { inner };
     this.#replies.set(attempt, reply);
     this.#open.add(inner);
@@ -76,6 +85,7 @@ export class UnaryCall extends Call {
           reply.headers = headers;
           // gRPC's own rule: once the server has sent headers, the call is committed.
           this.isSingleUse = true;
+          if (this.#open.size === 1) this.#request.onHeaders(headers);
         },
         onReceiveMessage(received) {
           message = received;

@@ -48,7 +48,10 @@ export class Exchange implements Handler, ResponseHead {
   }
 
   /** An exchange that is over, with a response that came from no server. */
-  static holding(caller: Caller, { status, statusText, headers }: Response, body: Buffer): Exchange {
+  static holding(caller: Caller, { status, statusText, type, headers: given }: Response, body: Buffer): Exchange {
+    const headers = new Headers(given);
+    // fetch has decoded the body of a response that it made.
+    if (type !== 'default') for (const name of ['content-encoding', 'content-length']) headers.delete(name);
     const exchange = new Exchange(caller, ignore, ignore);
     const rawHeaders = [...headers].flat().map((text) => Buffer.from(text, 'latin1'));
     const upstream = { rawHeaders, pause: ignore } as unknown as Controller;

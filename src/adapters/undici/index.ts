@@ -27,6 +27,15 @@ export interface UndiciRequestOptions
     Hook,
     BodyOption<Content> {}
 
+declare module 'undici' {
+  namespace Dispatcher {
+    interface DispatchOptions {
+      /** Overrides secondwind's options for this request. */
+      retry?: UndiciRequestOptions;
+    }
+  }
+}
+
 /** An interceptor for `dispatcher.compose`, with the state of each origin. */
 export interface RetryInterceptor extends OriginControls {
   (dispatch: Dispatch): Dispatch;
@@ -50,13 +59,14 @@ export function retryInterceptor(options?: UndiciRetryOptions): RetryInterceptor
   const intercept =
     (dispatch: Dispatch): Dispatch =>
     (request, handler) => {
-      if (request.upgrade || request.method === 'CONNECT') return dispatch(request, handler);
+      // undici 8 refuses a handler in the older style, and must get the chance to say so.
+      if (request.upgrade || request.method === 'CONNECT' || !handler.onRequestStart) return dispatch(request, handler);
       const relay = new Relay(handler);
       try {
-        handler.onRequestStart?.(relay, undefined);
+        handler.onRequestStart(relay, undefined);
         if (relay.aborted) return true;
         const [guard, url] = route(request.origin ?? '');
-        const settings = settingsFor(guard, (request as { retry?: object }).retry);
+        const settings = settingsFor(guard, request.retry);
         const call = new UndiciCall(
           settings,
           guard,

@@ -74,7 +74,13 @@ function chartsOf({ rows, load, fault, description }: Comparison, width: number)
       marginBottom: isLast ? 36 : 28,
       style: { fontSize: '12px' },
       fx: { domain: policies, axis: null, padding: 0.1 },
-      x: { domain: [0, seconds(endMs)], ticks: 3, label: isLast ? 'seconds' : null, labelArrow: 'none' },
+      x: {
+        domain: [0, seconds(endMs)],
+        ticks: 3,
+        label: isLast ? 'seconds' : null,
+        labelAnchor: 'center',
+        labelArrow: 'none',
+      },
       y: { ticks: 4, grid: true, label: title, labelArrow: 'none', ...y },
       opacity: { type: 'identity' },
       marks: [

@@ -1,6 +1,7 @@
 import { Buffer } from 'node:buffer';
+import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { asBuffer } from '../encode.js';
-import { IdempotencyError, titleOf } from '../errors.js';
+import { damaged, IdempotencyError, titleOf } from '../errors.js';
 
 export type ReplyHeaders = Record<string, string | number | string[] | undefined>;
 
@@ -30,9 +31,25 @@ export function toResult({ status, headers, body }: Reply): string {
   return body ? `${head}\n${asBuffer(body).toString('base64')}` : head;
 }
 
+/** The status and headers that were stored, or `undefined` if no server could send them. */
+function headOf(text: string): Omit<Reply, 'body'> | undefined {
+  try {
+    const { status, headers }: Reply = JSON.parse(text);
+    for (const [name, value] of Object.entries(headers)) {
+      validateHeaderName(name);
+      validateHeaderValue(name, `${value}`);
+    }
+    return Number.isInteger(status) && status >= 200 && status < 1000 ? { status, headers } : undefined;
+  } catch {
+    // The caller is told that it is damaged.
+  }
+}
+
 export function replayOf(result: string): Reply {
   const bodyAt = result.indexOf('\n') + 1;
-  const { status, headers }: Reply = JSON.parse(bodyAt ? result.slice(0, bodyAt) : result);
+  const head = headOf(bodyAt ? result.slice(0, bodyAt) : result);
+  if (!head) return problemOf(damaged());
+  const { status, headers } = head;
   const reply = bodyAt
     ? { status, headers, body: Buffer.from(result.slice(bodyAt), 'base64') }
     : problemOf(new IdempotencyError('result-not-stored', `its ${status} response was too large`), {

@@ -55,7 +55,7 @@ const badRun = defineScenario({
   describe: ({ calls, badCalls }) => `One worker has ${count(calls)} items, with ${count(badCalls)} bad ones in a row`,
   plan: ({ calls, badCalls }) => ({
     load: { calls, workers: 1 },
-    server: failingIf(({ call }) => call >= 100 && call < 100 + badCalls),
+    server: failingIf(({ call }) => call >= calls / 50 && call < calls / 50 + badCalls),
   }),
   goals: { success: { min: 0.99 } },
 });

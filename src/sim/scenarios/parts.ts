@@ -24,8 +24,10 @@ export const failingIf =
   (request) =>
     fails(request, random) ? UNAVAILABLE : undefined;
 
-/** Accepts `limit` requests in each window. */
-export const limitedTo = (limit: number, windowMs: number, refusal: Reply) => (): Server => {
+/** Accepts `rate` requests in each `perMs`, by fixed windows. */
+export const limitedTo = (rate: number, perMs: number, refusal: Reply) => (): Server => {
+  const limit = Math.ceil(rate);
+  const windowMs = rate ? (perMs * limit) / rate : perMs;
   let window = 0;
   let used = 0;
   return ({ now }) => {
