@@ -17,6 +17,14 @@ export const cases = {
     const policy = await cockatielPolicy();
     return () => policy.execute(work);
   },
+  cancellable() {
+    const [policy, { signal }] = [createPolicy(), new AbortController()];
+    return () => policy.run(work, { signal });
+  },
+  async 'cockatiel, which only passes it on'() {
+    const [policy, { signal }] = [await cockatielPolicy(), new AbortController()];
+    return () => policy.execute(work, signal);
+  },
   timeout() {
     const policy = createPolicy({ timeoutMs: 1000 });
     return () => policy.run(work);
@@ -71,6 +79,12 @@ const ROWS = [
 
 export const rows = [
   ...ROWS.flatMap((row) => [1, 100, 100_000].map((inFlight) => ({ ...row, inFlight }))),
+  {
+    title: 'With a `signal` for each call',
+    bare: 'bare',
+    ours: 'cancellable',
+    peers: ['cockatiel, which only passes it on'],
+  },
   { title: '`createFetch`, POST', bare: 'stub', ours: 'post', peers: ['ky POST'], target: 0.25 },
   {
     title: 'With `timeoutMs`, reading the signal',

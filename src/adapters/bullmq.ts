@@ -78,7 +78,7 @@ class JobCall extends Call {
     return { ...verdict, mayHaveApplied, kind: isPermanent ? 'permanent' : 'transient' };
   }
 
-  override async sleepFor(ms: number): Promise<void> {
+  override async sleepFor(ms: number): Promise<undefined> {
     this.delayMs = Math.ceil(ms);
   }
 
@@ -107,8 +107,12 @@ export function withRetries<Data, Result, Name extends string = string>(
     const onEvent = (event: PolicyEvent): unknown =>
       !call.isPutOff && (event.type !== 'give-up' || call.delayMs === undefined) && shared.onEvent?.(event);
     const deadlineMs = Math.max(0, job.timestamp + (opts.delay ?? 0) + shared.deadlineMs - wallTime());
-    const settings = { ...shared, name: shared.name ?? job.queueName, maxAttempts, deadlineMs, onEvent };
-    const call: JobCall = new JobCall(settings, ({ signal }) => processor(job, token, signal));
+    const own = { name: shared.name ?? job.queueName, maxAttempts, deadlineMs, onEvent: shared.onEvent && onEvent };
+    const settings = Object.assign({}, shared, own);
+    const call: JobCall = new JobCall(settings, (context) =>
+      // As BullMQ does, we make a signal only for a processor that takes one.
+      processor(job, token, processor.length === 1 || processor.length === 2 ? undefined : context.signal),
+    );
     call.cancellation = cancellation;
     call.attempts = attemptsMade;
     call.backoffMs = (attemptsMade && job.delay) || undefined;

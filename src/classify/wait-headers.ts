@@ -32,7 +32,7 @@ const LONGEST_WAIT_MS = 1e15;
 /** The wait that a response asks for, from the first header that holds a usable one. */
 export function serverWaitMs(header: HeaderReader, isThrottled: boolean): number | undefined {
   // Clocks differ, so a date is measured against the server's own.
-  const now = dateIn(header('date')) || wallTime();
+  const until = (at: number): number => at && at - (dateIn(header('date')) || wallTime());
   const quotaWaits = header('ratelimit')
     .split(',', 64)
     .map((quota) => (/\b[ra]=0/.test(quota) && Number(/\b[tw]=(\d+)/.exec(quota)?.[1])) || -1);
@@ -44,9 +44,9 @@ export function serverWaitMs(header: HeaderReader, isThrottled: boolean): number
       .map(header)
       .map(numberIn),
     numberIn(header('retry-after')) * 1000,
-    dateIn(header('retry-after')) - now,
+    until(dateIn(header('retry-after'))),
     Math.max(...quotaWaits) * 1000,
-    (reset > EPOCH_MS ? reset : reset * 1000) - (reset > EPOCH_SECONDS ? now : 0),
+    reset > EPOCH_SECONDS ? until(reset > EPOCH_MS ? reset : reset * 1000) : reset * 1000,
   ].find((ms) => ms >= 0);
   return wait && Math.min(wait, LONGEST_WAIT_MS);
 }

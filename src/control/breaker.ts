@@ -36,14 +36,22 @@ export const OPENING_RULES: Rules<OpeningOptions> = {
   openOn: /* @__PURE__ */ listOf(/* @__PURE__ */ oneOf('budget', 'attempts')),
 };
 
+const RULES: Rules<BreakerOptions> = /* @__PURE__ */ Object.assign(
+  { minFailures: aCount, minDurationMs: anAmount },
+  OPENING_RULES,
+);
+
 export function outageBreaker(options?: BreakerOptions): BreakerFactory {
-  const rules: Rules<BreakerOptions> = { minFailures: aCount, minDurationMs: anAmount, ...OPENING_RULES };
-  const { minFailures, minDurationMs, ...opening } = withOptions(BREAKER_DEFAULTS, options, rules, 'breaker.');
+  const { minFailures, minDurationMs, openMs, maxOpenMs, openOn } = withOptions<
+    BreakerOptions & typeof BREAKER_DEFAULTS
+  >(BREAKER_DEFAULTS, options, RULES, 'breaker.');
   return ({ clock }) => {
     let failures = 0;
     let firstFailureAt = 0;
     return {
-      ...opening,
+      openMs,
+      maxOpenMs,
+      openOn,
       record(failed, isRetry) {
         if (!failed) failures = 0;
         if (!failed || isRetry) return false;

@@ -51,7 +51,8 @@ export function withOptions<Base extends object>(
 ): Base {
   if (options === undefined) return base;
   check(prefix.slice(0, -1) || 'options', options, anObject);
-  const merged = { ...base } as Record<string, unknown>;
+  // On Node 20, adding a property to what a spread has made costs microseconds.
+  const merged = Object.assign({} as Record<string, unknown>, base as object);
   for (const name in options) {
     const value = (options as Record<string, unknown>)[name];
     if (value === undefined) continue;

@@ -87,7 +87,7 @@ export class Call implements Watcher {
     return !this.isIdempotent || this.innerEffect || this.settings.idempotencyKey || !!this.ownKey;
   }
 
-  timeLeft(now = this.settings.clock.now()): number {
+  timeLeft(now = this.deadlineAt < Infinity ? this.settings.clock.now() : 0): number {
     return Math.max(0, Math.min(this.deadlineAt - now, this.settings.inboundMs?.(!!this.last) ?? Infinity));
   }
 
@@ -108,15 +108,14 @@ export class Call implements Watcher {
   }
 
   /** Waits for `ms`, or until the call is woken, and never past the deadline. */
-  async sleepFor(ms: number): Promise<void> {
-    let cancelTimer: (() => void) | undefined;
-    await new Promise<void>((wake) => {
+  sleepFor(ms: number): Promise<undefined> {
+    let cancelTimer: () => void;
+    // The timer is cancelled here, and not by whoever woke us: on Workers it belongs to one request.
+    return new Promise<void>((wake) => {
       this.wake = wake;
       cancelTimer = this.settings.clock.setTimer(wake, Math.min(ms, this.timeLeft()));
       if (this.aborting) this.onAbort();
-    });
-    // Here, and not in whoever woke us: on Workers a timer belongs to one request.
-    cancelTimer?.();
+    }).then(() => void cancelTimer());
   }
 
   errorOptions(): SecondwindErrorOptions {

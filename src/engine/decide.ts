@@ -5,13 +5,14 @@ import { type Attempt, consult } from './attempt.js';
 import { Context } from './context.js';
 import { emit, observe } from './events.js';
 import { type Reason, registry } from './explain.js';
+import type { Settings } from './options.js';
 import { release } from './release.js';
 
 /**
  * Decides what follows a failed attempt, and backs off if that is a retry. Gives the reason to stop, if there is one.
- * An attempt that `reconcile` finds applied becomes a success.
+ * It is not async, since each call in backoff would hold its frame.
  */
-export async function decide(attempt: Attempt): Promise<Reason | undefined> {
+export function decide(attempt: Attempt): Reason | Promise<Reason | undefined> {
   const { call } = attempt;
   const { settings, guard } = call;
   const { backoff, onRetry } = settings;
@@ -41,15 +42,26 @@ export async function decide(attempt: Attempt): Promise<Reason | undefined> {
   if (delayMs >= call.timeLeft()) return 'deadline';
   if (!reconcile && guard?.askBudget(call, false) === 'budget') return 'budget';
 
-  const reportError = (error: unknown): void => emit(settings, { type: 'hook-error', error });
   emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
-  if (onRetry) observe(onRetry, { ...attempt.describe(), delayMs }).catch(reportError);
-  await call.sleepFor(delayMs);
-  if (!reconcile || call.interruption()) return;
+  if (onRetry) observe(onRetry, { delayMs, ...attempt.describe() }).catch(reportTo(settings));
+  const sleeping = call.sleepFor(delayMs);
+  return reconcile ? sleeping.then(() => call.interruption() ?? settle(attempt, reconcile, limit)) : sleeping;
+}
 
-  const answer = await consult(call, (asking) => reconcile(new Context(asking)), call.nextTimeoutMs()).catch(
-    reportError,
-  );
+const reportTo =
+  (settings: Settings) =>
+  (error: unknown): void =>
+    emit(settings, { type: 'hook-error', error });
+
+/** Asks the server about an unknown outcome. An attempt that it finds applied becomes a success. */
+async function settle(
+  attempt: Attempt,
+  reconcile: NonNullable<Settings['reconcile']>,
+  limit?: Reason,
+): Promise<Reason | undefined> {
+  const { call } = attempt;
+  const asking = consult(call, (own) => reconcile(new Context(own)), call.nextTimeoutMs());
+  const answer = await asking.catch(reportTo(call.settings));
   if (answer?.applied) {
     release(attempt.result);
     attempt.result = answer.value;

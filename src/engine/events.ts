@@ -42,5 +42,5 @@ export const observe = async <T>(observer: (info: T) => unknown, info: T): Promi
 
 /** On the success path, test `onEvent` first, so that no event is built without a listener. */
 export function emit({ name, onEvent }: Listener, detail: EventDetail): void {
-  if (onEvent) observe(onEvent, { ...detail, policy: name }).catch(ignore);
+  if (onEvent) observe(onEvent, { policy: name, ...detail }).catch(ignore);
 }

@@ -11,7 +11,7 @@ import { blamedPath, outcomeOf } from './outcome.js';
 import type { PolicySettings } from './policy-options.js';
 import type { Counts, PolicyStats } from './stats.js';
 import { Targets } from './targets.js';
-import { WaitQueue } from './wait-queue.js';
+import { type Ask, WaitQueue } from './wait-queue.js';
 
 /** A caller that is being refused too fast waits for a probe that is due within this time, and as long for its verdict. */
 const PROBE_PATIENCE_MS = 2000;
@@ -180,7 +180,8 @@ export class Guard {
 
   /** The time until the next probe, unless there will be none. */
   dueInMs(): number | undefined {
-    const dueMs = Math.min(...this.circuitsFor().map(({ probeAt }) => probeAt)) - this.settings.clock.now();
+    const dueMs =
+      this.circuitsFor().reduce((first, { probeAt }) => Math.min(first, probeAt), Infinity) - this.settings.clock.now();
     return dueMs < Infinity ? Math.max(0, Math.ceil(dueMs)) : undefined;
   }
 
@@ -235,14 +236,15 @@ export class Guard {
     call.grant = grant;
   }
 
-  #awaitToken(attempt: Attempt): Promise<Reason | undefined> {
+  #awaitToken(attempt: Attempt): Promise<Reason | undefined> | undefined {
     const { call } = attempt;
     const waitedBefore = call.waitedMs ?? 0;
     attempt.isRetry = !this.#limiter?.wasThrottled(call.last);
-    return this.#tokenQueue.wait(call, (isNext, waitedMs) => {
+    const ask: Ask = (isNext, waitedMs) => {
       call.waitedMs = waitedBefore + waitedMs;
       return this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
-    });
+    };
+    return this.#tokenQueue.size || ask(true, 0) !== true ? this.#tokenQueue.wait(call, ask) : undefined;
   }
 
   #awaitProbe(attempt: Attempt): Promise<Reason | undefined> | Reason {

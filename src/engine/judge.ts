@@ -9,8 +9,8 @@ const HISTORY_LENGTH = 10;
 /** The classifier's verdict, unless a call nested in this attempt has already decided. */
 function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked: unknown): Classification {
   if (call.aborting && threw) return ABORTED;
-  const verdict = { ...call.verdictOn(result) };
-  if (isMarked) verdict.kind = 'transient';
+  let verdict = call.verdictOn(result);
+  if (isMarked) verdict = { ...verdict, kind: 'transient' };
   const inner = innerEnding(result, callsBefore);
   if (!inner) return verdict;
   const [{ reason, attempts, mayHaveApplied }, serial, effect] = inner;
@@ -18,9 +18,10 @@ function builtInVerdict({ call, result, threw, callsBefore }: Attempt, isMarked:
   call.innerEffect ||= effect;
   // An inner call that was set to try once leaves the retry to us.
   const isOurs = reason === 'attempts' && attempts < 2 && !(effect === true && mayHaveApplied);
-  if (!isOurs && verdict.kind !== 'permanent') verdict.kind = reason === 'permanent' ? reason : 'already-retried';
+  const kind =
+    isOurs || verdict.kind === 'permanent' ? verdict.kind : reason === 'permanent' ? reason : 'already-retried';
   // If another call began first, the attempt may have done more than this one call.
-  return { ...verdict, mayHaveApplied: mayHaveApplied || serial > callsBefore + 1 };
+  return { ...verdict, kind, mayHaveApplied: mayHaveApplied || serial > callsBefore + 1 };
 }
 
 /** Gives a finished attempt its verdict, unless it turns out a success, and reports it to the shared state. */
@@ -47,10 +48,10 @@ export async function judge(attempt: Attempt): Promise<void> {
   } finally {
     attempt.verdict = verdict;
     if (verdict) {
-      const record = { ...verdict, attempt: attempt.ordinal, error: attempt.describe().error };
-      call.history = [...(call.history ?? []), record].slice(-HISTORY_LENGTH);
+      const record = { attempt: attempt.ordinal, error: attempt.describe().error, ...verdict };
+      call.history = call.history?.slice(1 - HISTORY_LENGTH).concat(record) ?? [record];
       call.mayHaveApplied ||= verdict.mayHaveApplied;
-      emit(settings, { type: 'failure', ...record });
+      if (settings.onEvent) emit(settings, { type: 'failure', ...record });
     }
     call.guard?.report(attempt);
   }

@@ -92,15 +92,19 @@ const SHARED_RULES: Rules<SharedOptions> = {
   throttle: aBoolean,
 };
 
-/** The rules for the options of one of a policy's calls. */
-export const callRules = ({ hedging }: PolicySettings): Rules<RunOptions> => ({
-  ...CALL_RULES,
-  fallback: aFunction,
-  hedge: (value) => aBoolean(value) || (!!value && !hedging && 'set on the policy too'),
-});
-
 /** One key on every call would make a server replay the first call's answer to all the others. */
 export const perCallOnly: Rule = () => 'set for each call';
+
+const RUN_RULES = /* @__PURE__ */ Object.assign({ fallback: aFunction }, CALL_RULES);
+const HEDGING_RULES = /* @__PURE__ */ Object.assign({ hedge: aBoolean }, RUN_RULES);
+const UNHEDGED_RULES = /* @__PURE__ */ Object.assign(
+  { hedge: (value: unknown) => value !== false && 'set on the policy too' },
+  RUN_RULES,
+);
+export const POLICY_RULES = /* @__PURE__ */ Object.assign({}, RUN_RULES, SHARED_RULES, { idempotencyKey: perCallOnly });
+
+/** The rules for the options of one of a policy's calls. */
+export const callRules = ({ hedging }: PolicySettings): Rules<RunOptions> => (hedging ? HEDGING_RULES : UNHEDGED_RULES);
 
 const noBudget: BudgetFactory = () => ({ onCall() {}, acquire: () => true, record() {} });
 const noBreaker: BreakerFactory = () => ({ record: () => false });
@@ -114,16 +118,18 @@ function factoryFor<Options, Factory>(
   return option === false ? off : standard(option === true ? undefined : (option as Options));
 }
 
-export function policySettings(options: object | undefined, ownRules?: Readonly<Record<string, Rule>>): PolicySettings {
-  const rules = { ...CALL_RULES, ...SHARED_RULES, ...ownRules, fallback: aFunction, idempotencyKey: perCallOnly };
+export function policySettings(
+  options: object = {},
+  rules: Readonly<Record<string, Rule>> = POLICY_RULES,
+): PolicySettings {
   const settings = withOptions<Omit<Settings, 'hedge'> & SharedOptions>(DEFAULTS, options, rules);
-  return {
-    ...settings,
-    asGiven: settings,
-    isTimed: typeof settings.breaker === 'function' || settings.throttle,
+  const { budget, breaker, hedge, throttle } = settings;
+  return Object.assign(settings, {
+    asGiven: { budget, breaker },
+    isTimed: typeof breaker === 'function' || throttle,
     hedge: undefined,
-    hedging: settings.hedge ? hedgeSettings(settings.hedge) : undefined,
-    budget: factoryFor(settings.budget, noBudget, tokenBudget),
-    breaker: factoryFor(settings.breaker, noBreaker, outageBreaker),
-  };
+    hedging: hedge ? hedgeSettings(hedge) : undefined,
+    budget: factoryFor(budget, noBudget, tokenBudget),
+    breaker: factoryFor(breaker, noBreaker, outageBreaker),
+  });
 }

@@ -31,15 +31,21 @@ export interface Policy<Substitute = never, Target = unknown> extends PolicyCont
   ): (this: This, ...args: Args) => Promise<Awaited<Result> | NoInfer<Own>>;
 }
 
-/** `guard` is asked at each use, since an origin's state may be dropped and made again. */
-export const controlsOf = (guard: () => Guard): PolicyControls => ({
-  get state() {
-    return guard().stats().state;
-  },
-  stats: () => guard().stats(),
-  isolate: () => guard().isolate(),
-  reset: () => guard().reset(),
-});
+/** Its methods work detached. `guard` is asked at each use, since an origin's state may be dropped and made again. */
+export class Controls implements PolicyControls {
+  readonly #guard: () => Guard;
+  readonly stats = (): PolicyStats => this.#guard().stats();
+  readonly isolate = (): void => this.#guard().isolate();
+  readonly reset = (): void => this.#guard().reset();
+
+  constructor(guard: () => Guard) {
+    this.#guard = guard;
+  }
+
+  get state(): CircuitState {
+    return this.stats().state;
+  }
+}
 
 /** Makes a policy. Keep one for each dependency, for the life of the process. */
 // biome-ignore lint/suspicious/noExplicitAny: a policy's hooks see the results of all its calls
@@ -52,21 +58,18 @@ export function createPolicy<Value = any, Substitute = never, Target = unknown>(
   const run = (operation: Operation<unknown>, callSettings: Settings): Promise<unknown> =>
     runWithFallback(new Call(callSettings, operation, guard));
 
-  return Object.assign(
-    controlsOf(() => guard),
-    {
-      run(operation: Operation<unknown>, overrides?: RetryOptions) {
-        check('the operation', operation, aFunction);
-        return run(operation, withOptions(settings, overrides, rules));
-      },
-      wrap(fn: (...args: unknown[]) => unknown, overrides?: CommonOptions) {
-        check('the operation', fn, aFunction);
-        if (settings.targets) fail('wrap cannot pass a target on: use run');
-        const wrapSettings = withOptions(settings, overrides, { ...rules, idempotencyKey: perCallOnly });
-        return function (this: unknown, ...args: unknown[]) {
-          return run(() => fn.apply(this, args), wrapSettings);
-        };
-      },
+  return Object.assign(new Controls(() => guard), {
+    run(operation: Operation<unknown>, overrides?: RetryOptions) {
+      check('the operation', operation, aFunction);
+      return run(operation, withOptions(settings, overrides, rules));
     },
-  ) as Policy<Substitute, Target>;
+    wrap(fn: (...args: unknown[]) => unknown, overrides?: CommonOptions) {
+      check('the operation', fn, aFunction);
+      if (settings.targets) fail('wrap cannot pass a target on: use run');
+      const wrapSettings = withOptions(settings, overrides, { ...rules, idempotencyKey: perCallOnly });
+      return function (this: unknown, ...args: unknown[]) {
+        return run(() => fn.apply(this, args), wrapSettings);
+      };
+    },
+  }) as Policy<Substitute, Target>;
 }

@@ -13,7 +13,9 @@ function notify(this: AbortSignal): void {
 
 export function watch(signal: AbortSignal, watcher: Watcher): void {
   if (signal.aborted) watcher.onAbort(signal);
-  watchersOf.set(signal, (watchersOf.get(signal) ?? new Set()).add(watcher));
+  const watchers = watchersOf.get(signal) ?? new Set();
+  if (watchers.add(watcher).size > 1) return;
+  watchersOf.set(signal, watchers);
   signal.addEventListener('abort', notify);
 }
 

@@ -1,6 +1,6 @@
 import { aFunction, type Rule, withOptions } from '../control/check.js';
 import type { Guard } from '../engine/guard.js';
-import { callRules, policySettings } from '../engine/policy-options.js';
+import { callRules, POLICY_RULES, policySettings } from '../engine/policy-options.js';
 import { HTTP_RULES, type HttpSettings } from './options.js';
 import { guardsByOrigin, type OriginControls, type Route } from './origins.js';
 
@@ -12,9 +12,9 @@ export function httpClient(
   options: object | undefined,
   ownRules?: Record<string, Rule>,
 ): [route: Route, settingsFor: SettingsFor, controls: OriginControls] {
-  const rules = { ...HTTP_RULES, beforeRetry: aFunction };
-  const shared = policySettings(options, { ...rules, ...ownRules });
-  const requestRules = { ...callRules(shared), ...rules, body: aFunction };
-  const [route, controls] = guardsByOrigin({ ...shared, protocol: 'http' });
+  const rules = { beforeRetry: aFunction, ...HTTP_RULES };
+  const shared = policySettings(options, Object.assign({}, POLICY_RULES, rules, ownRules));
+  const requestRules = Object.assign({ body: aFunction }, callRules(shared), rules);
+  const [route, controls] = guardsByOrigin({ protocol: 'http', ...shared });
   return [route, (guard, overrides) => withOptions(guard.settings, overrides, requestRules, 'retry.'), controls];
 }

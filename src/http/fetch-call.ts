@@ -4,7 +4,7 @@ import { bytesOf, isStream, snapshot } from './body.js';
 import type { RequestDraft } from './draft.js';
 import { type FetchInput, type Send, urlOf } from './fetch-options.js';
 import { HttpCall } from './http-call.js';
-import type { HttpSettings } from './options.js';
+import type { HttpSettings, Place } from './options.js';
 import { canSeeRedirects, sendWatchingRedirect } from './redirect.js';
 
 /** One call of `createFetch`'s function: a request that can be sent again. */
@@ -18,14 +18,14 @@ export class FetchCall extends HttpCall<RequestDraft> {
     guard: Guard,
     send: Send,
     input: FetchInput,
-    url: URL | undefined,
+    place: Place | undefined,
     given: RequestInit,
   ) {
     const request = (input as Request | undefined)?.url ? (input as Request) : undefined;
     const init = request ? { ...fieldsOf(request), ...given } : given;
     const { method = 'GET', signal } = init;
     const headers = new Headers(init.headers);
-    super(settings, guard, { url: urlOf(input), method, headers, body: null }, url);
+    super(settings, guard, { url: urlOf(input), method, headers, body: null }, place);
     if (signal) this.signals = [...this.signals, signal];
     // Firefox's Request has no `body` field.
     const isInRequest = request && !init.body && request.body !== null && !this.isRead;
@@ -43,7 +43,11 @@ export class FetchCall extends HttpCall<RequestDraft> {
     // A stream stays in its Request, unless that is left behind.
     const body = this.draft.body ?? (this.isSingleUse && input === url ? this.#request?.body : undefined);
     // A wrapper around fetch may change the headers that it is given.
-    const init: RequestInit & { duplex?: 'half' } = { ...this.#init, headers: new Headers(headers), body, signal };
+    const init: RequestInit & { duplex?: 'half' } = Object.assign({}, this.#init, {
+      headers: new Headers(headers),
+      body,
+      signal,
+    });
     this.stamp(init.headers as Headers, url);
     if (isStream(body)) init.duplex = 'half';
     // A hook's new form has a boundary of its own.

@@ -129,7 +129,9 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
       !header('idempotent-replayed');
     const { notAppliedStatuses = [421, 425] } = this.settings;
     const mayHaveApplied = !!(this.redirected || response.redirected) || !notAppliedStatuses.includes(status);
-    return { ...verdict, mayHaveApplied, ...(isStillRunning && { kind: 'transient', throttled: true }) };
+    return isStillRunning
+      ? { ...verdict, mayHaveApplied, kind: 'transient', throttled: true }
+      : { ...verdict, mayHaveApplied };
   }
 
   /** A write is never cut off by default, since that would turn a slow success into an unknown outcome. */

@@ -1,8 +1,8 @@
 import { check } from '../control/check.js';
 import { type Guard, guardFor } from '../engine/guard.js';
-import { controlsOf, type PolicyControls } from '../engine/policy.js';
+import { Controls, type PolicyControls } from '../engine/policy.js';
 import type { PolicySettings } from '../engine/policy-options.js';
-import { anOrigin, parseUrl } from './options.js';
+import { anOrigin, type Place, parseUrl } from './options.js';
 
 /** An origin keeps its state until at least this many others have been called since, and at most twice as many. */
 const GENERATION_SIZE = 5000;
@@ -16,7 +16,7 @@ export interface OriginControls {
 }
 
 /** Finds the state that a request shares with others. */
-export type Route = (url: string | URL) => [guard: Guard, url: URL | undefined];
+export type Route = (url: string | URL) => [guard: Guard, place: Place | undefined];
 
 function originOf(target: unknown): string {
   const url = parseUrl(target as string);
@@ -52,6 +52,9 @@ export function guardsByOrigin({ targets, ...settings }: PolicySettings): [route
 
   /** Only a relative URL, or one of a target's own, goes to the targets: a third party's is never rerouted. */
   const route: Route = (text) => {
+    // undici gives a bare origin, and parsing it would be a third of its call's cost.
+    const known = !replicated && recent.get(text as string);
+    if (known && text) return [known, { origin: text as string, pathname: '/' }];
     const replicas = replicated?.replicaSet?.refresh();
     const url = parseUrl(text, replicas && ((replicas[0]?.target as string | undefined) ?? 'about:'));
     const isReplicated = replicas && (!url || replicas.some(({ target }) => target === url.origin));
@@ -61,7 +64,7 @@ export function guardsByOrigin({ targets, ...settings }: PolicySettings): [route
   const controls: OriginControls = {
     policy(origin) {
       check('origin', origin, anOrigin);
-      return controlsOf(() => route(origin)[0]);
+      return new Controls(() => route(origin)[0]);
     },
     reset() {
       for (const [, guard] of [...older, ...recent]) guard.reset();

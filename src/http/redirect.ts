@@ -32,7 +32,7 @@ export async function sendWatchingRedirect(
   init: RequestInit,
   onRedirect: () => void,
 ): Promise<Response> {
-  const response = await send(input, { ...init, redirect: 'manual' });
+  const response = await send(input, Object.assign({}, init, { redirect: 'manual' as const }));
   const location = /30[12378]/.test(`${response.status}`) && response.headers.get('location');
   if (!location) return response;
   onRedirect();

@@ -107,8 +107,7 @@ export class RequestContext implements RetryContext, Ambient {
     const { signal, onEvent, maxAttempts } = settings;
     const isCallers = this.#options.retries === 'caller';
     let reserveMs = 0;
-    const fitted = {
-      ...settings,
+    const fitted = Object.assign({} as { timeoutMs?: number }, settings, {
       maxAttempts: isCallers ? 1 : maxAttempts,
       allSignals: this.#isCancellable ? [this.signal, ...(signal ? [signal] : [])] : undefined,
       inboundMs: (isRetry: boolean) =>
@@ -122,7 +121,7 @@ export class RequestContext implements RetryContext, Ambient {
         this.#hasGivenUp ||= event.type === 'give-up' && endsRetries(event, isCallers);
         return onEvent?.(event);
       },
-    };
+    });
     return fitted;
   }
 

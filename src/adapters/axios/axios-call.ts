@@ -1,4 +1,10 @@
-import { type AxiosAdapter, AxiosHeaders, type AxiosResponse, type InternalAxiosRequestConfig as Config } from 'axios';
+import {
+  type AxiosAdapter,
+  AxiosError,
+  AxiosHeaders,
+  type AxiosResponse,
+  type InternalAxiosRequestConfig as Config,
+} from 'axios';
 import { type Classification, type Fields, PERMANENT } from '../../classify/verdict.js';
 import type { Attempt } from '../../engine/attempt.js';
 import { ignore } from '../../engine/events.js';
@@ -18,11 +24,22 @@ export interface Sender {
   readonly hasIdleTimeout: boolean;
 }
 
+/** A failing status that `validateStatus` accepts. It is retried like any other, and resolves if it is the last. */
+export class AcceptedFailure extends AxiosError {}
+
+function failIfBad(response: AxiosResponse): AxiosResponse {
+  const { status, config, request } = response;
+  if (status >= 400)
+    throw new AcceptedFailure(`Request failed with status code ${status}`, undefined, config, request, response);
+  return response;
+}
+
 /** One request of an axios instance, after its interceptors and transforms. */
 export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
   declare readonly givenUrl: string;
   readonly #sender: Sender;
   readonly #config: Config;
+  readonly #needsIdleTimeout: boolean;
   /** Failing responses whose bodies hold a socket. */
   #streams: [response: Fields, attempt: Attempt][] | undefined;
 
@@ -33,6 +50,8 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
     this.#sender = sender;
     this.#config = config;
     if (signal) this.signals = [...this.signals, signal as AbortSignal];
+    this.#needsIdleTimeout =
+      this.isRead && sender.hasIdleTimeout && !config.timeout && this.nextTimeoutMs() === Infinity;
     if (!data) return;
     const isStreaming = isStream(data);
     // axios has put a content type on a form, which lacks the boundary.
@@ -43,30 +62,33 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
     this.setBody(copy, isStreaming);
   }
 
-  /** Whether the caller takes this status for an answer. */
-  accepts(status: number): boolean {
-    return this.#config.validateStatus?.(status) ?? true;
+  override transmit(attempt: Attempt, url: string): Promise<AxiosResponse> {
+    this.dropStreams();
+    const config = this.#configFor(attempt, url);
+    if (this.#needsIdleTimeout) config.timeout = READ_TIMEOUT_MS * 2 ** (attempt.ordinal - 1);
+    const sending = this.#sender.adapter(config).then(failIfBad);
+    if (config.responseType === 'stream') sending.catch((error) => this.#hold(error?.response, attempt));
+    return sending;
   }
 
-  override transmit(attempt: Attempt, url: string): Promise<AxiosResponse> {
+  /** A copy costs more than the rest of the call, so a plain first attempt has the request's own. */
+  #configFor(attempt: Attempt, url: string): Config {
+    const { settings, draft } = this;
     const given = this.#config;
-    const { headers, body } = this.draft;
-    const config: Config = Object.assign(Object.create(Object.getPrototypeOf(given)), given);
-    config.data = body;
-    config.validateStatus = (status) => status < 400 && this.accepts(status);
-    if (url !== this.givenUrl) Object.assign(config, { url, baseURL: undefined });
-    // An adapter changes the headers that it is given.
-    config.headers = new AxiosHeaders(headers);
-    this.stamp(config.headers, url);
     const canBeCut = this.nextTimeoutMs() < Infinity || this.deadlineAt < Infinity || this.signals.length;
-    if (canBeCut || this.guard?.hedger || given.responseType === 'stream')
-      config.signal = attempt.useController().signal;
-    if (this.isRead && this.#sender.hasIdleTimeout && this.nextTimeoutMs() === Infinity)
-      config.timeout ||= READ_TIMEOUT_MS * 2 ** (attempt.ordinal - 1);
-    this.dropStreams();
-    const sending = this.#sender.adapter(config);
-    if (given.responseType === 'stream') sending.catch((error) => this.#hold(error?.response, attempt));
-    return sending;
+    const needsSignal = canBeCut || this.guard?.hedger || given.responseType === 'stream';
+    const isChanged = attempt.ordinal > 1 || url !== this.givenUrl || draft.body !== given.data || settings.propagate;
+    if (!needsSignal && !isChanged) return given;
+
+    const config: Config = Object.assign(Object.create(Object.getPrototypeOf(given)), given);
+    config.data = draft.body;
+    config.headers = new AxiosHeaders(draft.headers);
+    // The adapter has put the first body's length there.
+    if (attempt.ordinal > 1 && !isStream(draft.body)) config.headers.delete('content-length');
+    this.stamp(config.headers, url);
+    if (url !== this.givenUrl) Object.assign(config, { url, baseURL: undefined });
+    if (needsSignal) config.signal = attempt.useController().signal;
+    return config;
   }
 
   /** An attempt lasts until its whole body is in, unless that is a stream, and no default may cut a download off. */
@@ -80,7 +102,7 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
   override verdictOn(failure: unknown): Classification {
     const { code, message, request, response } = (failure ?? {}) as Fields;
     const isRefused = response
-      ? response.status < 400 && !this.accepts(response.status)
+      ? response.status < 400 && /^Request failed with status/.test(message)
       : OWN_REFUSAL.test(`${code} ${message}`);
     if (isRefused) return PERMANENT;
     // Only Node's adapter says whether it followed a redirect.
@@ -93,8 +115,8 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
   dropStreams(kept?: unknown): void {
     for (const [response, { controller }] of this.#streams?.splice(0) ?? []) {
       if (response === kept) continue;
-      (response.data?.cancel?.() ?? response.data?.destroy?.())?.catch?.(ignore);
-      // The fetch adapter wraps its stream in one that cannot be cancelled while it waits.
+      // The fetch adapter's stream cannot be cancelled while it waits, so the request is aborted.
+      response.data?.on?.('error', ignore).destroy();
       controller?.abort();
     }
   }

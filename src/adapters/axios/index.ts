@@ -14,7 +14,7 @@ import { httpClient } from '../../http/client.js';
 import type { BodyOption, DraftHook, RequestDraft } from '../../http/draft.js';
 import type { HttpOptions } from '../../http/options.js';
 import type { OriginControls } from '../../http/origins.js';
-import { AxiosCall, type Sender } from './axios-call.js';
+import { AcceptedFailure, AxiosCall, type Sender } from './axios-call.js';
 
 type Hook = DraftHook<RequestDraft<AxiosHeaders, unknown>, AxiosResponse>;
 
@@ -95,9 +95,7 @@ export function attachRetry(instance: AxiosInstance, options?: AxiosRetryOptions
         const { response } = error;
         handOver(response);
         error.config = config;
-        const isAnswer =
-          response && error.message.startsWith('Request failed with status') && call.accepts(response.status);
-        if (!isAnswer) throw error;
+        if (!(error instanceof AcceptedFailure) || !response) throw error;
         const { endings } = registry();
         if (endings.has(error)) endings.set(response, endings.get(error) as never);
         return response;

@@ -2,8 +2,14 @@ import type { InterceptingCall, Interceptor, InterceptorOptions } from '@grpc/gr
 import { aString, fail, listOf, withOptions } from '../../control/check.js';
 import { wallTime } from '../../control/system.js';
 import { guardFor } from '../../engine/guard.js';
-import { controlsOf, type PolicyControls } from '../../engine/policy.js';
-import { callRules, type PolicyOptions, policySettings, type RunOptions } from '../../engine/policy-options.js';
+import { Controls, type PolicyControls } from '../../engine/policy.js';
+import {
+  callRules,
+  POLICY_RULES,
+  type PolicyOptions,
+  policySettings,
+  type RunOptions,
+} from '../../engine/policy-options.js';
 import { OuterCall } from './outer-call.js';
 import { type Request, UnaryCall } from './unary-call.js';
 
@@ -39,7 +45,7 @@ export function retryInterceptor(options?: GrpcRetryOptions): RetryInterceptor {
     idempotentMethods: listOf(aString),
     targets: () => 'left to the channel, which balances the load',
   };
-  const settings = policySettings(options, ownRules);
+  const settings = policySettings(options, { ...POLICY_RULES, ...ownRules });
   const guard = guardFor({ ...settings, protocol: 'grpc' });
   const rules = callRules(settings);
   const declared = new Set(options?.idempotentMethods?.map((name) => name.trim().replace(/^\//, '')));
@@ -60,8 +66,6 @@ export function retryInterceptor(options?: GrpcRetryOptions): RetryInterceptor {
     const isStream = requestStream || responseStream;
     return (isStream ? nextCall(callOptions) : new OuterCall(callOptions, nextCall, createCall)) as InterceptingCall;
   };
-  return Object.defineProperties(
-    intercept,
-    Object.getOwnPropertyDescriptors(controlsOf(() => guard)),
-  ) as RetryInterceptor;
+  const controls = new Controls(() => guard);
+  return Object.defineProperty(Object.assign(intercept, controls), 'state', { get: () => controls.state });
 }

@@ -63,7 +63,9 @@ export class UnaryCall extends Call {
     const limitMs = Math.min(this.nextTimeoutMs(), this.timeLeft());
     let inner: InnerCall;
     try {
-      inner = nextCall(limitMs < Infinity ? { ...options, deadline: wallTime() + Math.ceil(limitMs) } : options);
+      inner = nextCall(
+        limitMs < Infinity ? Object.assign({}, options, { deadline: wallTime() + Math.ceil(limitMs) }) : options,
+      );
     } catch (error) {
       // The client has been closed. Nothing was sent, and the server is not to blame.
       attempt.verdict = { kind: 'aborted', mayHaveApplied: false };

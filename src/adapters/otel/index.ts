@@ -45,7 +45,7 @@ export function telemetry(options?: TelemetryOptions): (event: PolicyEvent) => v
           trace.getActiveSpan()?.setAttribute('http.request.resend_count', event.attempt - 1);
         return;
       case 'failure':
-        failures.add(1, { ...labels, 'secondwind.kind': event.kind });
+        failures.add(1, { [POLICY]: label, 'secondwind.kind': event.kind });
         addToSpan({ 'secondwind.attempt': event.attempt, 'error.type': errorType(event.error, event.status) });
         return;
       case 'retry':
@@ -56,10 +56,10 @@ export function telemetry(options?: TelemetryOptions): (event: PolicyEvent) => v
         addToSpan({ 'secondwind.attempt': event.attempt });
         return;
       case 'success':
-        return duration.record(event.durationMs / 1000, { ...labels, 'secondwind.outcome': 'success' });
+        return duration.record(event.durationMs / 1000, { [POLICY]: label, 'secondwind.outcome': 'success' });
       case 'give-up':
-        duration.record(event.durationMs / 1000, { ...labels, 'secondwind.outcome': 'give-up' });
-        giveUps.add(1, { ...labels, 'secondwind.reason': event.reason });
+        duration.record(event.durationMs / 1000, { [POLICY]: label, 'secondwind.outcome': 'give-up' });
+        giveUps.add(1, { [POLICY]: label, 'secondwind.reason': event.reason });
         addToSpan({ 'secondwind.reason': event.reason, 'secondwind.may_have_applied': event.mayHaveApplied });
     }
   };
