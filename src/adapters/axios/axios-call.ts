@@ -27,13 +27,6 @@ export interface Sender {
 /** A failing status that `validateStatus` accepts. It is retried like any other, and resolves if it is the last. */
 export class AcceptedFailure extends AxiosError {}
 
-function failIfBad(response: AxiosResponse): AxiosResponse {
-  const { status, config, request } = response;
-  if (status >= 400)
-    throw new AcceptedFailure(`Request failed with status code ${status}`, undefined, config, request, response);
-  return response;
-}
-
 /** One request of an axios instance, after its interceptors and transforms. */
 export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
   declare readonly givenUrl: string;
@@ -66,7 +59,7 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
     this.dropStreams();
     const config = this.#configFor(attempt, url);
     if (this.#needsIdleTimeout) config.timeout = READ_TIMEOUT_MS * 2 ** (attempt.ordinal - 1);
-    const sending = this.#sender.adapter(config).then(failIfBad);
+    const sending = this.#sender.adapter(config).then((response) => this.#judgeStatus(response));
     if (config.responseType === 'stream') sending.catch((error) => this.#hold(error?.response, attempt));
     return sending;
   }
@@ -87,6 +80,8 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
     if (attempt.ordinal > 1 && !isStream(draft.body)) config.headers.delete('content-length');
     this.stamp(config.headers, url);
     if (url !== this.givenUrl) Object.assign(config, { url, baseURL: undefined });
+    // Once the fetch adapter has rejected, nothing can close its stream.
+    if (given.responseType === 'stream') config.validateStatus = null;
     if (needsSignal) config.signal = attempt.useController().signal;
     return config;
   }
@@ -119,6 +114,20 @@ export class AxiosCall extends HttpCall<RequestDraft<AxiosHeaders, unknown>> {
       response.data?.on?.('error', ignore).destroy();
       controller?.abort();
     }
+  }
+
+  #judgeStatus(response: AxiosResponse): AxiosResponse {
+    const { status, config, request } = response;
+    const isRefused = this.#config.responseType === 'stream' && this.#config.validateStatus?.(status) === false;
+    if (status < 400 && !isRefused) return response;
+    const code = status >= 400 && status < 500 ? AxiosError.ERR_BAD_REQUEST : AxiosError.ERR_BAD_RESPONSE;
+    throw new (isRefused ? AxiosError : AcceptedFailure)(
+      `Request failed with status code ${status}`,
+      code,
+      config,
+      request,
+      response,
+    );
   }
 
   #hold(response: Fields | undefined, attempt: Attempt): void {
