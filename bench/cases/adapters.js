@@ -62,7 +62,7 @@ async function unary(intercept) {
   }
   return () =>
     new Promise((onReceiveStatus) => {
-      const call = intercept({ method_definition: { path: '/shop.Orders/Get' } }, nextCall);
+      const call = intercept({ method_definition: { path: '/shop.Orders/Get', requestSerialize: String } }, nextCall);
       call.start(new Metadata(), { onReceiveMessage: ignore, onReceiveStatus });
       call.sendMessageWithContext({}, 'ask');
       call.halfClose();

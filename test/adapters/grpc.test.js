@@ -136,3 +136,12 @@ test('a stream passes through untouched', async () => {
   );
   expect([received, error.code, calls.length, interceptor.stats().calls]).toEqual([['one'], UNAVAILABLE, 1, 0]);
 });
+
+test.each([{}, { hedge: true }])('a message that its caller changes is sent as it was (%j)', async (options) => {
+  const { client, calls } = await setUp([UNAVAILABLE, OK], options);
+  const message = [65];
+  const call = client.Get(message, () => {});
+  message[0] = 66;
+  await once(call, 'status');
+  expect(calls.map(({ request }) => request)).toEqual(['A', 'A']);
+});

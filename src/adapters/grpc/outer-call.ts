@@ -15,6 +15,27 @@ const STATUS_OF_OURS: Record<string, number> = {
 };
 const PROPAGATE_CANCELLATION = 8;
 
+/**
+ * Makes every attempt send the bytes that the message has now, since its caller may go on to change it. grpc-js makes a
+ * definition for each call. The returned function serialises it if no attempt has yet.
+ */
+function pinBytes(definition: InterceptorOptions['method_definition'], message: unknown): () => void {
+  const { requestSerialize } = definition;
+  let bytes: Buffer | undefined;
+  definition.requestSerialize = (sent) => {
+    if (sent !== message) return requestSerialize(sent);
+    bytes ??= requestSerialize(sent);
+    return bytes;
+  };
+  return () => {
+    try {
+      definition.requestSerialize(message);
+    } catch {
+      // The attempt reports it, as grpc-js does.
+    }
+  };
+}
+
 /** What the client talks to. It gathers the request, runs it, and plays back the attempt that decided it. */
 export class OuterCall implements InnerCall {
   readonly #options: InterceptorOptions;
@@ -64,7 +85,10 @@ export class OuterCall implements InnerCall {
         onHeaders,
       };
       this.#running = this.#createCall(request);
-      const message = await runWithFallback(this.#running);
+      const pin = pinBytes(this.#options.method_definition, this.#sent[1]);
+      const running = runWithFallback(this.#running);
+      pin();
+      const message = await running;
       const status = this.#running.reply?.status;
       this.#end(status?.code === OK ? status : { code: OK, details: 'OK' }, message);
     } catch (error) {
