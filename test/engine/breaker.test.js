@@ -40,6 +40,24 @@ describe('opening', () => {
     expect(policy.state).toBe(state);
   });
 
+  test('retries do not extend the run', async () => {
+    const { clock, policy } = setUp({ maxAttempts: 4, breaker: { minFailures: 2, minDurationMs: 0 } });
+    await clock.run(rejection(policy.run(down)));
+    expect(policy.state).toBe('closed');
+  });
+
+  test('openOn ignores a call from before a reset, and does not put a probe off', async () => {
+    const { clock, policy } = setUp({ breaker: { openOn: ['attempts'] }, random: () => 0.5 });
+    const stale = rejection(policy.run(() => clock.sleep(10).then(down)));
+    policy.reset();
+    await clock.run(stale);
+    expect(policy.state).toBe('closed');
+    await rejection(policy.run(down));
+    await clock.advance(500);
+    await rejection(policy.run(down));
+    expect((await rejection(policy.run(down))).retryAfterMs).toBe(750);
+  });
+
   test('an outage still counts when shouldRetry declines to retry it', async () => {
     const { policy, open } = setUp({ shouldRetry: () => false });
     await open();
@@ -149,6 +167,19 @@ describe('probing', () => {
     expect(policy.state).toBe('closed');
   });
 
+  test('an overdue probe that is aborted does not free the place of the next', async () => {
+    const { clock, policy, open } = setUp();
+    const controller = new AbortController();
+    await open();
+    await clock.advance(500);
+    const first = rejection(policy.run(never, { signal: controller.signal }));
+    await clock.advance(2000);
+    policy.run(never);
+    controller.abort();
+    await first;
+    await expect(policy.run(String)).rejects.toThrow(CircuitOpenError);
+  });
+
   test('a result from before a change of state changes nothing', async () => {
     const { clock, policy, open } = setUp();
     const stale = policy.run(() => clock.sleep(4100));
@@ -180,10 +211,33 @@ describe('refusing', () => {
     expect(outcomes.filter((outcome) => outcome === 'refused')).toHaveLength(10);
   });
 
+  test('it refuses at once up to twice the rate of the failing calls', async () => {
+    const { clock, policy, run } = setUp({ maxAttempts: 2, baseDelayMs: 0, budget: false, breaker: { openMs: 2000 } });
+    await clock.run(rejection(policy.run(down)));
+    await run(String, 1, 5000);
+    for (let count = 0; policy.state === 'closed' && count < 100; count++)
+      await clock.advance(100).then(() => track(policy.run(down)));
+    const refusedOf = async (count) => {
+      const calls = times(count, () => track(policy.run(String)));
+      await clock.advance(0);
+      return calls.filter(({ error }) => error).length;
+    };
+    expect(await refusedOf(50)).toBeOneOf([9, 10]);
+    await clock.advance(300);
+    expect(await refusedOf(50)).toBeOneOf([6, 7]);
+  });
+
+  test('a call that finds it open after its own failure does not back off', async () => {
+    const onRetry = vi.fn();
+    const { policy } = setUp({ maxAttempts: 4, onRetry, breaker: { minFailures: 1, minDurationMs: 0 } });
+    expect([explain(await rejection(policy.run(down))).reason, onRetry.mock.calls]).toEqual(['circuit-open', []]);
+  });
+
   test('isolate holds it open, with or without a breaker, until reset', async () => {
     const { clock, policy } = setUp({ breaker: false });
     policy.isolate();
     await clock.advance(1e7);
+    expect(policy.state).toBe('open');
     expect(await rejection(policy.run(() => 1))).toMatchObject({ name: 'CircuitOpenError', retryAfterMs: undefined });
     policy.reset();
     expect(await policy.run(() => 1)).toBe(1);

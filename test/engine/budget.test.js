@@ -98,6 +98,80 @@ describe('the default budget', () => {
     expect(clock.now()).toBeLessThan(3500);
   });
 
+  /** The gap at which 20 waiters drain, after calls that came at these gaps. */
+  async function drainGapAfter(gapsMs) {
+    const { clock, policy } = setUp({ budget: { burst: 1, ratio: 0 } });
+    const retriedAt = [];
+    const holder = new AbortController();
+    const calls = [rejection(policy.run(failOnce(never), { signal: holder.signal }))];
+    for (const [index, gapMs] of gapsMs.entries()) {
+      if (gapMs) await clock.advance(gapMs);
+      calls.push(policy.run(index < gapsMs.length - 20 ? String : failOnce(() => retriedAt.push(clock.now()))));
+    }
+    await clock.advance(1);
+    holder.abort();
+    await clock.run(Promise.all(calls));
+    return (retriedAt[19] - retriedAt[1]) / 18;
+  }
+
+  test('the drain follows the mean of the recent gaps, even after a burst', async () => {
+    expect(await drainGapAfter(times(60, (index) => (index % 2 ? 2 : 38)))).toBeCloseTo(49, -0.6);
+    expect(await drainGapAfter([...times(100, () => 0), ...times(200, () => 20)])).toBeCloseTo(50, 0);
+    expect(await drainGapAfter([...times(30, () => 10), ...times(20, () => 40)])).toBeCloseTo(62, -0.4);
+  });
+
+  test('a free retry leaves the part of a token that has been earned', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1 }, maxAttempts: 3 });
+    const call = rejection(policy.run(down));
+    await clock.advance(1);
+    await Promise.all(times(5, () => policy.run(String)));
+    await clock.run(call);
+    expect(policy.stats()).toMatchObject({ retries: 2, tokens: 0.5 });
+  });
+
+  test('a retry that hangs holds the free one back for a minute', async () => {
+    const { clock, policy } = setUp({ budget: { burst: 1, maxWaitMs: 0 } });
+    track(policy.run(failOnce(never)));
+    await clock.advance(59_000);
+    expect(explain(await rejection(policy.run(failOnce()))).reason).toBe('budget');
+    await clock.advance(3000);
+    expect(await clock.run(policy.run(failOnce()))).toBe('ok');
+  });
+
+  test.each([
+    ['an empty bucket stops the waiting, until it is full and not before', 3, 'budget'],
+    ['tokens in hand does not', 4, undefined],
+  ])('running out of attempts with %s', async (_, burst, reason) => {
+    const { clock, policy } = setUp({ budget: { burst } });
+    await clock.run(rejection(policy.run(down)));
+    await Promise.all(times(10, () => policy.run(String)));
+    const calls = times(3, () => policy.run(failOnce(() => clock.sleep(10))).catch(explain));
+    expect((await clock.run(Promise.all(calls)))[2]?.reason).toBe(reason);
+  });
+
+  test.each([
+    ['a first attempt that fails', true, (policy) => policy.run(down, { maxAttempts: 1 })],
+    ['a first attempt that succeeds', false, (policy) => policy.run(String)],
+    [
+      'a retry that is aborted',
+      true,
+      (policy) => policy.run(failOnce(() => Promise.reject(AbortSignal.abort().reason))),
+    ],
+  ])("%s leaves a waiter's patience as the latest retry set it", async (_, hasSucceeded, between) => {
+    const { clock, policy } = setUp({ budget: { burst: 1 } });
+    if (hasSucceeded) await clock.run(policy.run(failOnce()));
+    await clock.run(between(policy).catch(() => {}));
+    track(policy.run(failOnce(never)));
+    await clock.run(rejection(policy.run(down)));
+    expect(clock.now()).toBeCloseTo(hasSucceeded ? 60_000 : 6000, -2);
+  });
+
+  test('a retry that it refuses is not waited for', async () => {
+    const { clock, policy } = setUp({ budget: () => ({ onCall() {}, record() {}, acquire: (_, isNext) => isNext }) });
+    const error = await clock.run(rejection(policy.run(down, { backoff: () => 100 })));
+    expect([explain(error).reason, clock.now()]).toEqual(['budget', 0]);
+  });
+
   test('reset refills it', async () => {
     const { clock, policy } = setUp();
     await clock.run(rejection(policy.run(down)));

@@ -293,3 +293,26 @@ describe('nested calls', () => {
     expect(policy.state).toBe('open');
   });
 });
+
+describe('at the edges of the decision', () => {
+  const reasonAfter = async (failure, settings) => {
+    const { clock, options } = virtual({ jitter: 'none', maxAttempts: 2, ...settings });
+    const { reason, attempts } = explain(await clock.run(rejection(retry(() => Promise.reject(failure), options))));
+    return [reason, attempts, clock.now()];
+  };
+
+  test("an abort that is not the caller's is final", async () => {
+    expect(await reasonAfter(AbortSignal.abort().reason)).toEqual(['permanent', 1, 0]);
+  });
+
+  test('a wait of exactly maxRetryAfterMs is kept, and one of exactly the time left is not begun', async () => {
+    expect(await reasonAfter(withStatus(503, { 'retry-after': '60' }))).toEqual(['attempts', 2, 60_000]);
+    expect(await reasonAfter(withStatus(503), { deadlineMs: 500 })).toEqual(['deadline', 1, 0]);
+  });
+
+  test('what onRetry throws is told to onEvent', async () => {
+    const onEvent = vi.fn();
+    await reasonAfter(withStatus(503), { onEvent, onRetry: () => Promise.reject('oops') });
+    expect(onEvent).toHaveBeenCalledWith({ type: 'hook-error', error: 'oops', policy: undefined });
+  });
+});

@@ -316,3 +316,94 @@ describe('the store', () => {
     await expect(setUp().server().transact(call, never)).rejects.toThrow('postgresStore');
   });
 });
+
+describe('in a transaction', () => {
+  /** Its transactions hide a key from the others, and keep their writes only if they commit. */
+  function transactional({ isBroken } = {}) {
+    const store = memoryStore();
+    const open = new Set();
+    async function transaction(work) {
+      let own;
+      let last;
+      async function claim(id, lease) {
+        if (open.has(id)) return 'locked';
+        const found = store.claim(id, lease);
+        if (found) return found;
+        own = { id, ...lease };
+        open.add(id);
+      }
+      async function replace(_id, _owner, record) {
+        last = record;
+        return !isBroken;
+      }
+      try {
+        return await work({ claim, replace }, 'tx');
+      } catch (error) {
+        last = undefined;
+        throw error;
+      } finally {
+        if (own) store.replace(own.id, own.owner, last);
+        open.delete(own?.id);
+      }
+    }
+    return createIdempotency({ store: { ...store, transaction }, onError() {} });
+  }
+
+  test('a result is kept, and a throw or a release leaves the key free', async () => {
+    const { transact } = transactional();
+    await expect(transact(call, () => Promise.reject(new Error('declined')))).rejects.toThrow('declined');
+    expect(await transact(call, ({ release }) => release() ?? 'released')).toBe('released');
+    expect([await transact(call, ({ tx }) => tx), await transact(call, () => 'again')]).toEqual(['tx', 'tx']);
+  });
+
+  test('a duplicate of one that is open is told to come back', async () => {
+    const { transact } = transactional();
+    transact(call, never);
+    expect((await rejection(transact(call, () => 'again'))).code).toMatch(/in.progress/i);
+  });
+
+  test('one that its handler has ended is not reported as done', async () => {
+    await expect(transactional({ isBroken: true }).transact(call, () => 1)).rejects.toThrow(
+      'ended its own transaction',
+    );
+  });
+});
+
+describe('at the edges of the protocol', () => {
+  test('a claim that lands after its time limit is taken back', async () => {
+    const { clock, store, server } = setUp();
+    const claim = (...args) => clock.sleep(5000).then(() => store.claim(...args));
+    const slow = createIdempotency({ store: { ...store, claim }, clock, onError() {} });
+    await clock.run(rejection(slow.run(call, () => 'slow')));
+    await clock.advance(4000);
+    expect(await server().run(call, () => 'next')).toBe('next');
+  });
+
+  test('a waiting duplicate asks soon, then less often, and not past its time', async () => {
+    const { clock, server } = setUp();
+    server().run(call, never);
+    const waiting = server({ waitMs: 600 });
+    await clock.run(rejection(waiting.run(call, never)));
+    // At 0, 10, 30, 70, 150, 310, 510 and 600 ms.
+    expect([waiting.trips, clock.now()]).toEqual([8, 600]);
+  });
+
+  test('a lease is renewed again and again, and so is one that was taken over', async () => {
+    const { clock, server, crash } = setUp();
+    await crash();
+    server({ onCrash: 'rerun' }).run(call, never);
+    for (const ms of [1, 45_000, 45_000]) {
+      await clock.advance(ms);
+      expect((await rejection(server({ onCrash: 'rerun' }).run(call, () => 'again'))).code).toMatch(/in.progress/i);
+    }
+  });
+
+  test('recover may not know, and a malformed answer is reported', async () => {
+    const { server, crash } = setUp();
+    await crash();
+    const [unsure, malformed] = [server({ recover() {} }), server({ recover: () => ({ applied: 'yes' }) })];
+    for (const own of [unsure, malformed])
+      expect((await rejection(own.run(call, () => 1))).code).toMatch(/outcome.unknown/i);
+    expect([unsure.errors, malformed.errors[0].message]).toEqual([[], expect.stringContaining('recover must answer')]);
+  });
+});
