@@ -124,8 +124,10 @@ describe('signals', () => {
         for (let round = 0; round < 20; round++) { gc(); await new Promise(setImmediate); }
         return process.memoryUsage().heapUsed;
       }
-      const before = await heapAfter(20);
-      console.log(JSON.stringify({ growth: (await heapAfter(100)) - before, listeners }));`,
+      // In equal stretches, since a WeakMap keeps the capacity that it needed between two collections.
+      const heaps = [];
+      for (let stretch = 0; stretch < 6; stretch++) heaps.push(await heapAfter(20));
+      console.log(JSON.stringify({ growth: heaps.at(-1) - heaps[0], listeners }));`,
       ['--expose-gc'],
     );
     expect(stderr).toBe('');
