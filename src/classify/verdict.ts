@@ -19,7 +19,7 @@ export interface Classification {
 // biome-ignore lint/suspicious/noExplicitAny: the fields of other libraries' errors have no common type
 export type Fields = Record<PropertyKey, any>;
 
-export const NOT_APPLIED: Classification = { kind: 'transient', mayHaveApplied: false };
+const NOT_APPLIED: Classification = { kind: 'transient', mayHaveApplied: false };
 export const MAYBE_APPLIED: Classification = { kind: 'transient', mayHaveApplied: true };
 export const PERMANENT: Classification = { kind: 'permanent', mayHaveApplied: true };
 export const ABORTED: Classification = { kind: 'aborted', mayHaveApplied: true };

@@ -40,7 +40,7 @@ export function decide(attempt: Attempt): Reason | Promise<Reason | undefined> {
   if (failsOver) delayMs = 0;
   if (floorMs) delayMs = aboveFloor(settings, delayMs, floorMs, call.timeLeft());
   if (delayMs >= call.timeLeft()) return 'deadline';
-  if (!reconcile && guard?.askBudget(call, false) === 'budget') return 'budget';
+  if (!reconcile && guard?.askBudget(call) === 'budget') return 'budget';
 
   emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
   if (onRetry) observe(onRetry, { delayMs, ...attempt.describe() }).catch(reportTo(settings));

@@ -1,5 +1,6 @@
-import type { Budget, Outcome } from '../control/budget.js';
+import type { Outcome } from '../control/budget.js';
 import { type Circuit, type CircuitState, createCircuit, type LocalCircuit } from '../control/circuit.js';
+import { Allowance } from './allowance.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { CircuitOpenError, OverloadError } from './errors.js';
@@ -11,7 +12,7 @@ import { blamedPath, outcomeOf } from './outcome.js';
 import type { PolicySettings } from './policy-options.js';
 import type { Counts, PolicyStats } from './stats.js';
 import { Targets } from './targets.js';
-import { type Ask, WaitQueue } from './wait-queue.js';
+import { WaitQueue } from './wait-queue.js';
 
 /** A caller that is being refused too fast waits for a probe that is due within this time, and as long for its verdict. */
 const PROBE_PATIENCE_MS = 2000;
@@ -32,28 +33,25 @@ export class Guard {
   declare readonly hedger: Hedger | undefined;
   readonly #limiter: Limiter | undefined;
   readonly #circuits: Circuit[];
-  readonly #tokenQueue = new WaitQueue();
+  readonly #allowance: Allowance;
   readonly #probeQueue = new WaitQueue();
   readonly #queues: WaitQueue[];
   readonly #counts: Counts = { calls: 0, successes: 0, failures: 0, refused: 0, attempts: 0, retries: 0, hedges: 0 };
-  /** Calls that were told to wait for a token. They join the queue when their backoff is over. */
-  #awaitingToken = 0;
   #openings = 0;
   #turnedAway = 0;
   #announced: CircuitState = 'closed';
-  #budget: Budget;
   #lastFailure: unknown;
 
   constructor(settings: PolicySettings) {
     this.settings = settings;
-    this.#budget = settings.budget(settings);
+    this.#allowance = new Allowance(settings.budget(settings));
     const onChange = (): void => this.onStateChange();
     this.circuit = createCircuit(settings.breaker, settings, onChange);
     this.#circuits = [this.circuit];
     this.replicaSet = settings.targets && new Targets(settings, onChange);
     this.hedger = settings.hedging && createHedger(this, settings.hedging);
     this.#limiter = settings.maxConcurrent || settings.throttle ? new Limiter(settings) : undefined;
-    this.#queues = [this.#tokenQueue, this.#probeQueue, ...(this.#limiter?.queues ?? [])];
+    this.#queues = [this.#allowance.queue, this.#probeQueue, ...(this.#limiter?.queues ?? [])];
   }
 
   /** The circuits through any of which an attempt may pass. With targets, the policy's own serves only to isolate. */
@@ -66,7 +64,7 @@ export class Guard {
     if (isTimed) call.startedAt ||= call.settings.clock.now();
     if (signal) call.signals = [...call.signals, signal];
     this.#counts.calls++;
-    this.#budget.onCall();
+    this.#allowance.budget.onCall();
   }
 
   /** Admits a first attempt that can skip the loop. */
@@ -82,15 +80,16 @@ export class Guard {
   /** A hedge never waits, and never goes to a dependency that is in trouble. */
   admitsHedge(attempt: Attempt): boolean {
     attempt.isHedge = true;
-    return this.#state() === 'closed' && (this.#budget.tokens ?? 1) >= 1 && this.admitsAtOnce(attempt);
+    return this.#state() === 'closed' && (this.#allowance.budget.tokens ?? 1) >= 1 && this.admitsAtOnce(attempt);
   }
 
   /** Waits until the attempt may go, or gives the reason for which it may not. */
   async admit(attempt: Attempt): Promise<Reason | undefined> {
     const { call } = attempt;
     let reason: Reason | undefined;
-    if (call.attempts) reason = await this.#awaitToken(attempt);
-    else if (!attempt.circuit && this.blocks(call)) reason = await this.#awaitProbe(attempt);
+    attempt.isRetry = !!call.attempts && !this.#limiter?.wasThrottled(call.last);
+    if (attempt.isRetry) reason = await this.#allowance.awaitToken(call, () => this.blocks(call));
+    else if (!call.attempts && !attempt.circuit && this.blocks(call)) reason = await this.#awaitProbe(attempt);
     if (!reason && !attempt.circuit && !this.admitsAtOnce(attempt)) {
       reason = await (this.#limiter?.awaitTurn(
         call,
@@ -110,22 +109,17 @@ export class Guard {
     return !!this.replicaSet?.canFailOver(attempt);
   }
 
-  askBudget(call: Call, isNext: boolean): true | 'budget' | number {
+  askBudget(call: Call): true | 'budget' | number {
     // The pace bounds such a retry already, and its turn may come later than a token may be waited for.
-    if (this.#limiter?.wasThrottled(call.last)) return true;
-    const answer = this.#budget.acquire(call.waitedMs ?? 0, isNext);
-    this.#setGrant(call, answer);
-    return answer === false ? 'budget' : answer;
+    return !!this.#limiter?.wasThrottled(call.last) || this.#allowance.ask(call, false);
   }
 
   report(attempt: Attempt): void {
-    const { call, isRetry = false } = attempt;
     const outcome = outcomeOf(attempt);
     this.#counts.attempts++;
     if (attempt.ordinal > 1) this.#counts[attempt.isHedge ? 'hedges' : 'retries']++;
-    if (isRetry) call.grant = false;
-    if (outcome === 'failure') this.#lastFailure = call.errorOptions().cause;
-    this.#budget.record(outcome, isRetry, call.attempts >= call.settings.maxAttempts && !this.#awaitingToken);
+    if (outcome === 'failure') this.#lastFailure = attempt.call.errorOptions().cause;
+    this.#allowance.report(attempt, outcome);
     this.#leave(attempt, outcome);
     this.wakeNext();
   }
@@ -136,8 +130,7 @@ export class Guard {
     const { admitted, last } = call;
     this.#counts.failures++;
     call.explanation = explanation;
-    if (call.grant === true) this.#budget.record('ignored', true, false);
-    this.#setGrant(call, false);
+    this.#allowance.finish(call);
     if (admitted && !admitted.ordinal) this.#leave(admitted, 'ignored');
     last?.circuit?.giveUp(last, explanation.reason);
     if (explanation.reason === 'circuit-open') explanation.retryAfterMs = this.dueInMs();
@@ -159,7 +152,7 @@ export class Guard {
   }
 
   reset(): void {
-    this.#budget = this.settings.budget(this.settings);
+    this.#allowance.budget = this.settings.budget(this.settings);
     this.#limiter?.reset();
     for (const circuit of [...(this.replicaSet?.replicas ?? []), this.circuit]) circuit.close();
     this.wakeNext();
@@ -172,8 +165,8 @@ export class Guard {
     return {
       state: this.#state(),
       ...this.#counts,
-      tokens: this.#budget.tokens,
-      waiting: this.#awaitingToken + this.#probeQueue.size + (this.#limiter?.size ?? 0),
+      tokens: this.#allowance.budget.tokens,
+      waiting: this.#allowance.waiting + this.#probeQueue.size + (this.#limiter?.size ?? 0),
       targets,
     };
   };
@@ -228,23 +221,6 @@ export class Guard {
     this.replicaSet?.vacate(attempt);
     this.#limiter?.vacate(attempt);
     attempt.circuit?.report(attempt, outcome, blamedPath(attempt));
-  }
-
-  #setGrant(call: Call, grant: boolean | number): void {
-    if (typeof call.grant === 'number') this.#awaitingToken--;
-    if (typeof grant === 'number') this.#awaitingToken++;
-    call.grant = grant;
-  }
-
-  #awaitToken(attempt: Attempt): Promise<Reason | undefined> | undefined {
-    const { call } = attempt;
-    const waitedBefore = call.waitedMs ?? 0;
-    attempt.isRetry = !this.#limiter?.wasThrottled(call.last);
-    const ask: Ask = (isNext, waitedMs) => {
-      call.waitedMs = waitedBefore + waitedMs;
-      return this.blocks(call) ? 'circuit-open' : call.grant === true || this.askBudget(call, isNext);
-    };
-    return this.#tokenQueue.size || ask(true, 0) !== true ? this.#tokenQueue.wait(call, ask) : undefined;
   }
 
   #awaitProbe(attempt: Attempt): Promise<Reason | undefined> | Reason {

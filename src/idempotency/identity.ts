@@ -5,7 +5,7 @@ import { IdempotencyError } from './errors.js';
 export type Scope = ScopePart | readonly ScopePart[];
 type ScopePart = string | number | bigint | null | undefined;
 
-export const LONGEST_KEY = 255;
+const LONGEST_KEY = 255;
 
 /** What a missing or mistyped id turns into, in a template. */
 const NOT_AN_ID = /^\s*(undefined|null|NaN|\[object \w+\])?\s*$/;

@@ -22,7 +22,7 @@ export function setHeaders(res: ServerResponse, headers: unknown): void {
   for (let index = 0; index < list.length; index += 2) res.appendHeader(list[index], list[index + 1]);
 }
 
-export function resetHeaders(res: ServerResponse, headers: ReplyHeaders): void {
+function resetHeaders(res: ServerResponse, headers: ReplyHeaders): void {
   for (const name of res.getHeaderNames()) if (!(name in headers)) res.removeHeader(name);
   for (const [name, value] of Object.entries(headers)) {
     if (value !== undefined && res.getHeader(name) !== value) res.setHeader(name, value);
