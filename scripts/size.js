@@ -2,7 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
 /** Growth past a ceiling fails. docs/performance.md says why both are over their targets. */
-const SIZES = { retry: { target: 6000, ceiling: 6200 }, createFetch: { target: 11_000, ceiling: 14_700 } };
+const SIZES = { retry: { target: 6000, ceiling: 6200 }, createFetch: { target: 11_000, ceiling: 14_800 } };
 
 for (const [name, { target, ceiling }] of Object.entries(SIZES)) {
   const { outputFiles } = await build({

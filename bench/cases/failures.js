@@ -117,7 +117,7 @@ export const cases = {
   },
 
   import: () => importNs('../../dist/esm/index.js'),
-  'cockatiel ': () => importNs('cockatiel'),
+  'all of cockatiel': () => importNs('cockatiel'),
   ky: () => importNs('ky'),
 
   ...forEachRetrier(' waiting', async (retrier) => {
@@ -152,7 +152,7 @@ export const rows = [
     title: 'Importing `secondwind`',
     bare: 'none',
     ours: 'import',
-    peers: ['cockatiel ', 'ky'],
+    peers: ['all of cockatiel', 'ky'],
     inFlight: 1,
     unit: 'ms',
   },

@@ -115,9 +115,19 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
 
   override verdictOn(failure: unknown): Classification {
     const verdict = classifyWith(failure, this.redirected);
-    const { status, kind, retryAfterMs } = verdict;
-    if (!status) return verdict;
-    const response: Fields = (failure as Fields).response ?? failure;
+    try {
+      return verdict.status
+        ? this.#byStatus(verdict, verdict.status, (failure as Fields).response ?? failure)
+        : verdict;
+    } catch {
+      // A getter that throws must not replace the failure being judged.
+      return { ...verdict, mayHaveApplied: true };
+    }
+  }
+
+  /** What a status means for this request. */
+  #byStatus(verdict: Classification, status: number, response: Fields): Classification {
+    const { kind, retryAfterMs } = verdict;
     const header = headerReader(response.headers ?? {});
     const hasRival = this.attempts > 1 + (this.history?.length ?? 0);
     // Otherwise a 409 is the application's own conflict.

@@ -40,9 +40,9 @@ test('a single failure on a healthy path does not get it refused', async () => {
   expect([await outcome(`${A}/bad2`), await outcome(`${A}/bad2`)]).toEqual([503, 503]);
 });
 
-test('three failing paths take down that origin alone', async () => {
+test.each([3, 5])('%d failing paths take down that origin alone', async (count) => {
   const { outcome, hammer } = setUp(brokenPaths);
-  await hammer('/bad1', '/bad2', '/bad3');
+  await hammer(...times(count, (index) => `/bad${index}`));
   expect([await outcome(`${A}/good`), await outcome(`${B}/good`)]).toEqual(['CircuitOpenError', 200]);
 });
 
