@@ -82,6 +82,9 @@ async function main(): Promise<void> {
   else throw new UsageError(`unknown command "${command}". The one command is simulate`);
 }
 
+// A reader such as `head` may leave early.
+process.stdout.on('error', () => process.exit());
+
 main()
   .catch((error) => {
     const isUsage = error instanceof UsageError;
