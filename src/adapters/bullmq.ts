@@ -60,7 +60,7 @@ class JobCall extends Call {
       // BullMQ's reason may be a string, and only an object can tell us how an inner call ended.
       attempt
         .useController()
-        .abort(isObject(this.reason) ? this.reason : new DOMException(`${this.reason}`, 'AbortError'));
+        .abort(isObject(this.reason) ? this.reason : new DOMException(`${this.reason ?? 'cancelled'}`, 'AbortError'));
     });
     return super.invoke(attempt);
   }

@@ -15,7 +15,7 @@ import { HttpCall, READ_TIMEOUT_MS } from '../../http/http-call.js';
 import type { HttpSettings, Place } from '../../http/options.js';
 
 /** What axios refuses on its own side, and would refuse again, read as "code message". */
-const OWN_REFUSAL = /^ERR_(BAD_OPTION|BAD_REQUEST|NOT_SUPPORT|FR_)|^ERR_BAD_RESPONSE maxContentLength/;
+const OWN_REFUSAL = /^ERR_(BAD_OPTION|BAD_REQUEST|NOT_SUPPORT|FR_)|^ERR_BAD_RESPONSE maxContentLength size of \d/;
 
 /** The adapter that sends each attempt. */
 export interface Sender {
