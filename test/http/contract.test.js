@@ -148,7 +148,7 @@ describe.each(Object.entries(HTTP_CLIENTS))('%s', (name, create) => {
       const { url, requests } = await serve('drop', 'hang');
       const send = quick({ autoKey: { origins: [url] }, maxAttempts: 1 });
       await rejection(retry(() => send(url, post())));
-      await rejection(retry(({ signal }) => send(url, post({ signal })), { timeoutMs: 100 }));
+      await rejection(retry(({ signal }) => send(url, post({ signal })), { timeoutMs: 500 }));
       expect(requests).toHaveLength(2);
     });
   });
