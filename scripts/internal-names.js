@@ -7,7 +7,7 @@ export const ENGINE_FILES = /src.(control|engine|http|fleet|adapters.(undici|axi
  */
 export const INTERNAL_NAMES = `
   aborting admitted asGiven circuitsFor createGuard isRetry stamp onStateChange giveUp wakeNext dueInMs sleepFor timeLeft admit admitsAtOnce askBudget backoffMs begin blocks callsBefore circuit controller deadlineAt call describe endpoint finish report result operation epoch errorOptions guard
-  effect innerEffect draft home transmit setBody prepare restsUntil hasFailed grant interruption invoke isIdempotent isTimed isRead isSingleUse keyHeader last launch
+  effect innerEffect draft home transmit setBody prepare restsUntil hasFailed grant interruption invoke isIdempotent isKeyed isTimed isRead isSingleUse keyHeader last launch
   mayRefuse nextTimeoutMs onAbort ordinal ownKey ownVerdict phase probe probeAt refusal serial settings signals
   startedAt threw useController verdict verdictOn waitedMs wake
   admitsHedge aim awaitTurn canFailOver choose estimateMs hedger hedging isWrite listError occupy onAccepted onRefused

@@ -4,7 +4,7 @@ import type { Table } from './verdict.js';
 export const NETWORK: Table = [
   /^E(CONNRESET|PIPE|CONNABORTED|(TIMEDOUT|\w+UNREACH|ADDRNOTAVAIL)(?! connect))|^UND_ERR_(SOCKET|INFO|\w+[SY]_TIMEOUT|RES_C)/,
   /^E(CONNREFUSED|AI_AGAIN|NOTFOUND|TIMEDOUT|\w+UNREACH|ADDRNOTAVAIL)|^UND_ERR_CONNECT/,
-  /^ERR_INVALID_(URL|ARG)|CERT[_ ]|_VERIFY_|^UND_ERR_/,
+  /^ERR_INVALID_(URL|ARG)|CERT[_ ]|UNABLE_TO_VERIFY|^UND_ERR_/,
 ];
 
 /** PostgreSQL's SQLSTATEs, then MySQL's error numbers, then Prisma's codes. */
@@ -20,9 +20,9 @@ export const DATABASES: Table = [
  * An unknown commit result allows repeating only the commit, and we can only repeat the whole function.
  */
 export const MESSAGES: Table = [
-  /onnection (is (in )?closed|terminated|error)|Command timed out|Socket closed|is offline|max retries per|^(?!.*certificate).*client error \(|reading a body/,
+  /onnection (is (in )?closed|terminated)|not queryable|Command timed out|Socket closed|is offline|max retries per|^(?!.*certificate).*client error \(|reading a body/,
   /^(LOADING|READONLY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|BUSY) |NoWritesPerformed|TransientTransactionError|REFUSED_STREAM/,
-  /^(WRONGTYPE|NOAUTH|NOPERM|BUSYKEY|BUSYGROUP) |TransactionCommit|peer certificate/,
+  /^(WRONGTYPE|NOAUTH|NOPERM|BUSYKEY|BUSYGROUP) |UnknownTransactionCommitResult|peer certificate/,
 ];
 
 /**

@@ -34,6 +34,8 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
   declare readonly isRead: boolean;
   /** The header that holds the idempotency key. */
   declare readonly keyHeader: string;
+  /** The request carries a key. `ownKey` is also set once a hook has read one. */
+  declare readonly isKeyed: boolean;
   /** Whether a redirect came before a failure, or `undefined` if there is no telling. */
   declare redirected: boolean | undefined;
   declare readonly home: string | undefined;
@@ -48,6 +50,7 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
     this.endpoint = place?.pathname;
     this.keyHeader = header;
     this.ownKey = key;
+    this.isKeyed = !!key;
     this.innerEffect = isGenerated || key;
     this.isRead = rank === READ;
     this.isWrite = rank < SAFE;
@@ -81,7 +84,7 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
         const { error, value } = last.describe();
         const response = value ?? (error as Fields | undefined)?.response;
         await settings.beforeRetry?.({ request, attempt: attempt.ordinal, error, response, signal });
-        if (this.ownKey) request.headers.set(this.keyHeader, this.ownKey);
+        if (this.isKeyed) request.headers.set(this.keyHeader, this.ownKey as string);
       }
       if (signal.aborted || this.aborting) throw signal.reason ?? this.aborting?.error;
     } catch (error) {
@@ -133,7 +136,7 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
     // Otherwise a 409 is the application's own conflict.
     const isStillRunning =
       status === 409 &&
-      !!this.innerEffect &&
+      this.isKeyed &&
       (kind === 'transient' || retryAfterMs !== undefined || this.mayHaveApplied || hasRival) &&
       header('x-should-retry') !== 'false' &&
       !header('idempotent-replayed');

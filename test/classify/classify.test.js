@@ -201,3 +201,10 @@ describe('wait headers', () => {
     expect(classify(grpc(14, new Map([['grpc-retry-pushback-ms', ['300']]]))).retryAfterMs).toBe(300);
   });
 });
+
+test('a message that only resembles a known one leaves the verdict to its cause', () => {
+  const cause = error({ code: 'DEPTH_ZERO_SELF_SIGNED_CERT' });
+  expect(classify(new Error('Connection error.', { cause })).kind).toBe('permanent');
+  expect(classify(new Error('TransactionCommitter is busy')).kind).toBe('unknown');
+  expect(classify(error({ code: 'EMAIL_VERIFY_PENDING' })).kind).toBe('unknown');
+});

@@ -93,3 +93,9 @@ test('a Location in raw UTF-8 is followed', async () => {
   await quickFetch()(url, post());
   expect(requests[1].url).toBe('/%C3%A9');
 });
+
+test('a key that only reconcile has read is not added to the retry', async () => {
+  const { url, requests } = await serve('drop', 200);
+  await quickFetch({ reconcile: ({ idempotencyKey }) => idempotencyKey && { applied: false } })(url, post());
+  expect(requests.map(({ headers }) => headers['idempotency-key'])).toEqual([undefined, undefined]);
+});
