@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { Job, Processor } from 'bullmq';
 import { type Classification, type Fields, PERMANENT } from '../classify/verdict.js';
 import { aFunction, check, isObject, withOptions } from '../control/check.js';
@@ -11,6 +10,7 @@ import { innerEnding, type Reason } from '../engine/explain.js';
 import { runCall } from '../engine/loop.js';
 import { CALL_RULES, type CommonOptions, DEFAULTS, type Settings } from '../engine/options.js';
 import { release } from '../engine/release.js';
+import { sha256 } from '../idempotency/identity.js';
 
 /** Options of `withRetries`. Those that are not listed here are as for `retry`. */
 export interface JobRetryOptions<Result = unknown> extends Omit<CommonOptions<Result>, 'reconcile' | 'signal'> {
@@ -40,10 +40,7 @@ const PUTS_OFF = /^(Delayed|Waiting|WaitingChildren)Error |bullmq:rateLimitExcee
 
 /** An idempotency key that is the same on every attempt of a job, in any worker. An id that is used again gets another. */
 export const jobKey = (job: Pick<Job, 'queueQualifiedName' | 'id' | 'timestamp'>): string =>
-  createHash('sha256')
-    .update(JSON.stringify([job.queueQualifiedName, job.id, job.timestamp]))
-    .digest('hex')
-    .slice(0, 32);
+  sha256(JSON.stringify([job.queueQualifiedName, job.id, job.timestamp])).slice(0, 32);
 
 /** One attempt of a job. Where the engine would back off, it notes the wait and ends, and BullMQ does the waiting. */
 class JobCall extends Call {

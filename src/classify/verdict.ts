@@ -24,6 +24,8 @@ export const MAYBE_APPLIED: Classification = { kind: 'transient', mayHaveApplied
 export const PERMANENT: Classification = { kind: 'permanent', mayHaveApplied: true };
 export const ABORTED: Classification = { kind: 'aborted', mayHaveApplied: true };
 
+/** The attempt ended before anything was sent, and the server is not to blame. */
+export const NOT_SENT: Classification = { kind: 'aborted', mayHaveApplied: false };
 export const UNKNOWN: Classification = { kind: 'unknown', mayHaveApplied: true };
 
 /**

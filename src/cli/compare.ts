@@ -11,8 +11,8 @@ import {
   type Traffic,
   usualPolicies,
 } from '../sim/index.js';
-import { numbersOf, planOf } from '../sim/plan.js';
-import { UsageError } from './usage.js';
+import { type FullPlan, numbersOf, planOf } from '../sim/plan.js';
+import { mistakeIn } from './usage.js';
 
 /** One policy in one scenario. It has a result, or else an error. */
 export interface Row {
@@ -43,13 +43,13 @@ export interface Request {
 /** Checks the numbers at once, so that a mistake shows before anything has run. Gives the function that runs it. */
 export function prepare(scenario: Scenario, numbers: Numbers): (request: Request) => Promise<Comparison> {
   const { name, goals, rivals } = scenario;
-  let plan: ReturnType<typeof planOf>;
+  let plan: FullPlan;
   let description: string;
   try {
     plan = planOf(scenario, numbersOf(scenario, numbers));
     description = scenario.describe?.(numbers) ?? name;
   } catch (error) {
-    throw new UsageError(`${name}: ${(error as Error).message.replace('secondwind: ', '')}`);
+    throw mistakeIn(name, error);
   }
 
   return async ({ ownPolicies, seed, onProgress }) => {

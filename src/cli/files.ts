@@ -9,7 +9,7 @@ import { type Scenario, scenarios } from '../sim/index.js';
 import { checkScenario } from '../sim/plan.js';
 import { checkPolicy } from '../sim/simulate.js';
 import { plain } from './arguments.js';
-import { HEADLINE, UsageError } from './usage.js';
+import { HEADLINE, mistakeIn, UsageError } from './usage.js';
 
 /** Gives what `use` makes of the module's default export, its one exported object, or else its named exports. */
 async function load<T>(file: string, use: (exported: Fields) => T): Promise<T> {
@@ -24,7 +24,7 @@ async function load<T>(file: string, use: (exported: Fields) => T): Promise<T> {
     // What TypeScript and Babel make of a default export in CommonJS.
     return use(exported.__esModule ? exported.default : exported);
   } catch (error) {
-    throw new UsageError(`${file}: ${`${(error as Error)?.message ?? error}`.replace('secondwind: ', '')}`);
+    throw mistakeIn(file, error);
   }
 }
 
@@ -32,7 +32,7 @@ async function load<T>(file: string, use: (exported: Fields) => T): Promise<T> {
 export const loadPolicy = (file: string): Promise<PolicyOptions> =>
   load(file, (exported) => {
     if (!isObject(exported)) throw new Error('it must export an object of policy options');
-    const isHttp = (name: string): boolean => name in HTTP_RULES || name === 'fetch' || name === 'beforeRetry';
+    const isHttp = (name: string): boolean => name in HTTP_RULES || name === 'fetch';
     const options = Object.fromEntries(Object.entries(exported).filter(([name]) => !isHttp(name)));
     checkPolicy(options);
     createPolicy(options);

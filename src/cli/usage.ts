@@ -3,6 +3,10 @@ import type { Scenario } from '../sim/index.js';
 /** A mistake in what the user typed or wrote. */
 export class UsageError extends Error {}
 
+/** What was thrown while the user's file or scenario was checked, under its name. */
+export const mistakeIn = (name: string, error: unknown): UsageError =>
+  new UsageError(`${name}: ${`${(error as Error)?.message ?? error}`.replace('secondwind: ', '')}`);
+
 export const EXIT = { policyFailed: 1, usage: 2 } as const;
 
 /** What runs when no scenario is named. */

@@ -22,13 +22,15 @@ export class Allowance {
   }
 
   /** Waits until the call holds a token, unless `isBlocked` first. */
-  awaitToken(call: Call, isBlocked: () => boolean): Promise<Reason | undefined> | undefined {
+  awaitToken(call: Call, isBlocked: () => boolean): Promise<Reason | undefined> | Reason | undefined {
     const waitedBefore = call.waitedMs ?? 0;
     const ask: Ask = (isNext, waitedMs) => {
       call.waitedMs = waitedBefore + waitedMs;
       return isBlocked() ? 'circuit-open' : call.grant === true || this.ask(call, isNext);
     };
-    return this.queue.size || ask(true, 0) !== true ? this.queue.wait(call, ask) : undefined;
+    const answer = this.queue.size ? Infinity : ask(true, 0);
+    if (typeof answer === 'number') return this.queue.wait(call, ask);
+    return answer === true ? undefined : answer;
   }
 
   report({ call, isRetry = false }: Attempt, outcome: Outcome): void {

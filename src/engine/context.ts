@@ -3,7 +3,7 @@ import type { Attempt } from './attempt.js';
 import type { AttemptContext } from './options.js';
 
 /** The controller and the key cost more than the rest of a call, so they are made only when read. */
-export class Context implements AttemptContext<unknown> {
+export class Context implements AttemptContext {
   declare readonly attempt: number;
   declare readonly lastError: unknown;
   declare readonly target: unknown;

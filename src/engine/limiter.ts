@@ -82,7 +82,8 @@ export class Limiter {
     if (this.wasThrottled(attempt)) throttle.onRefused(now, startedAt, verdict?.retryAfterMs);
     else if (!verdict) {
       throttle.onAccepted(startedAt);
-      const header = headerReader(isResponse(result) ? result.headers : {});
+      if (!isResponse(result)) return;
+      const header = headerReader(result.headers);
       // On a success, `Retry-After` is about polling. Only a spent quota counts.
       const quotaMs = serverWaitMs((name) => (/retry/.test(name) ? '' : header(name)), false);
       if (quotaMs) throttle.pauseUntil(now + quotaMs);

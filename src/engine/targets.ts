@@ -26,6 +26,9 @@ const identityOf = (target: unknown): unknown =>
     ? JSON.stringify(target)
     : target;
 
+/** A 429 speaks for the whole service, and any other transient failure for its replica alone. */
+const isOwnFailure = ({ verdict }: Attempt): boolean => verdict?.kind === 'transient' && !verdict.throttled;
+
 /** A policy's replicas, and the choice among them. */
 export class Targets {
   replicas: Replica[] = [];
@@ -78,21 +81,21 @@ export class Targets {
   }
 
   /** Whether the failure was its target's own, and a healthy one is still untried. */
-  canFailOver({ call, verdict }: Attempt): boolean {
-    const isOwn = verdict?.kind === 'transient' && !verdict.throttled;
+  canFailOver(attempt: Attempt): boolean {
+    const { call } = attempt;
     return (
-      isOwn &&
+      isOwnFailure(attempt) &&
       this.replicas.some(
         (replica) => !replica.blocks(call.endpoint) && !call.tried?.has(replica) && this.#isAwake(replica),
       )
     );
   }
 
-  /** A 429 speaks for the whole service, and any other wait for its replica alone. */
-  vacate({ replica, verdict, call }: Attempt): void {
+  vacate(attempt: Attempt): void {
+    const { replica, verdict, call } = attempt;
     if (!replica) return;
     replica.inFlight--;
-    const restMs = verdict?.kind === 'transient' && !verdict.throttled && verdict.retryAfterMs;
+    const restMs = isOwnFailure(attempt) && verdict?.retryAfterMs;
     if (restMs) replica.restsUntil = call.settings.clock.now() + Math.min(restMs, call.settings.maxRetryAfterMs);
   }
 

@@ -12,9 +12,8 @@ export function httpClient(
   options: object | undefined,
   ownRules?: Record<string, Rule>,
 ): [route: Route, settingsFor: SettingsFor, controls: OriginControls] {
-  const rules = { beforeRetry: aFunction, ...HTTP_RULES };
-  const shared = policySettings(options, Object.assign({}, POLICY_RULES, rules, ownRules));
-  const requestRules = Object.assign({ body: aFunction }, callRules(shared), rules);
+  const shared = policySettings(options, Object.assign({}, POLICY_RULES, HTTP_RULES, ownRules));
+  const requestRules = Object.assign({ body: aFunction }, callRules(shared), HTTP_RULES);
   const [route, controls] = guardsByOrigin({ protocol: 'http', ...shared });
   return [route, (guard, overrides) => withOptions(guard.settings, overrides, requestRules, 'retry.'), controls];
 }

@@ -1,5 +1,5 @@
 import { classifyWith } from '../classify/classify.js';
-import type { Classification, Fields } from '../classify/verdict.js';
+import { type Classification, type Fields, NOT_SENT } from '../classify/verdict.js';
 import { headerReader } from '../classify/wait-headers.js';
 import type { Attempt } from '../engine/attempt.js';
 import { Call } from '../engine/call.js';
@@ -88,8 +88,7 @@ export abstract class HttpCall<Draft extends RequestDraft<RequestHeaders, unknow
       }
       if (signal.aborted || this.aborting) throw signal.reason ?? this.aborting?.error;
     } catch (error) {
-      // Nothing was sent, and the server is not to blame.
-      attempt.verdict ??= { kind: 'aborted', mayHaveApplied: false };
+      attempt.verdict ??= NOT_SENT;
       throw error;
     }
   }

@@ -27,7 +27,8 @@ export type HttpSettings = Settings & Readonly<HttpOptions & DraftHook<unknown, 
 /** Where a request goes. */
 export type Place = Pick<URL, 'origin' | 'pathname'>;
 
-export const HTTP_RULES: Rules<HttpOptions> = {
+export const HTTP_RULES: Rules<HttpOptions & DraftHook> = {
+  beforeRetry: aFunction,
   autoKey(value) {
     const rules: Rules<AutoKeyOptions> = { origins: listOf(anOrigin), header: aString, generate: aFunction };
     return (

@@ -2,6 +2,7 @@
 import { Readable } from 'node:stream';
 import { retry } from 'secondwind';
 import { describe, expect, test } from 'vitest';
+import { BODIES } from '../support/bodies.js';
 import { rejection, times, virtual } from '../support/helpers.js';
 import { HTTP_CLIENTS, why } from '../support/http-clients.js';
 import { closedUrl, serve } from '../support/server.js';
@@ -167,19 +168,7 @@ describe.each(Object.entries(HTTP_CLIENTS))('%s', (name, create) => {
   });
 
   describe('bodies', () => {
-    function form() {
-      const data = new FormData();
-      data.set('file', new Blob([new Uint8Array([0, 255])]), 'pay');
-      return data;
-    }
-
-    test.each([
-      ['a string', () => 'pay'],
-      ['a Buffer', () => Buffer.from('pay'), (body) => body.fill(0)],
-      ['an ArrayBuffer', () => new TextEncoder().encode('pay').buffer, (body) => new Uint8Array(body).fill(0)],
-      ['a Blob', () => new Blob(['pay'], { type: 'text/x' })],
-      ['FormData', form, (body) => body.set('extra', '1')],
-    ])('%s is sent with the same bytes each time', async (_, make, change) => {
+    test.each(BODIES)('%s is sent with the same bytes each time', async (_, make, change) => {
       const { url, requests } = await serve(503, 'drop', 200);
       const body = make();
       expect((await quick({ onRetry: () => change?.(body) })(url, { method: 'PUT', body })).status).toBe(200);

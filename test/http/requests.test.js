@@ -3,6 +3,7 @@ import { inspect } from 'node:util';
 import { createFetch, explain } from 'secondwind';
 import { Agent, fetch as undiciFetch } from 'undici';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { BODIES } from '../support/bodies.js';
 import { collectGarbage, never, rejection, times, track, virtual } from '../support/helpers.js';
 import { serve } from '../support/server.js';
 
@@ -12,36 +13,29 @@ const streamOf = (text) => new Blob([text]).stream();
 afterEach(() => vi.unstubAllGlobals());
 
 describe('bodies', () => {
-  function form() {
-    const data = new FormData();
-    data.set('file', new Blob([new Uint8Array([0, 255])]), 'pay');
-    return data;
-  }
-
-  test.each([
-    ['a string', () => 'pay'],
-    ['a Buffer', () => Buffer.from('pay'), (body) => body.fill(0)],
-    ['an ArrayBuffer', () => new TextEncoder().encode('pay').buffer, (body) => new Uint8Array(body).fill(0)],
-    ['a Blob', () => new Blob(['pay'], { type: 'text/x' })],
-    ['URLSearchParams', () => new URLSearchParams({ pay: '1' }), (body) => body.set('pay', '2')],
-    ['FormData', form, (body) => body.set('extra', '1')],
-  ])('%s is sent with the same bytes each time, alone or in a Request', async (_, make, change) => {
-    for (const inRequest of [false, true]) {
-      const { url, requests } = await serve(503, 'drop', 200);
-      const init = { method: 'PUT', body: make() };
-      const call = inRequest ? quickFetch()(new Request(url, init)) : quickFetch()(url, init);
-      change?.(init.body);
-      expect((await call).status).toBe(200);
-      const [first, ...rest] = requests.map(({ body, headers }) => [body.toString('latin1'), headers['content-type']]);
-      expect(first[0]).toContain('pay');
-      expect(rest).toEqual([first, first]);
-      if (init.body instanceof FormData) {
-        expect([
-          ...(await new Response(requests[2].body, { headers: { 'content-type': first[1] } }).formData()).keys(),
-        ]).toEqual(['file']);
+  test.each([...BODIES, ['URLSearchParams', () => new URLSearchParams({ pay: '1' }), (body) => body.set('pay', '2')]])(
+    '%s is sent with the same bytes each time, alone or in a Request',
+    async (_, make, change) => {
+      for (const inRequest of [false, true]) {
+        const { url, requests } = await serve(503, 'drop', 200);
+        const init = { method: 'PUT', body: make() };
+        const call = inRequest ? quickFetch()(new Request(url, init)) : quickFetch()(url, init);
+        change?.(init.body);
+        expect((await call).status).toBe(200);
+        const [first, ...rest] = requests.map(({ body, headers }) => [
+          body.toString('latin1'),
+          headers['content-type'],
+        ]);
+        expect(first[0]).toContain('pay');
+        expect(rest).toEqual([first, first]);
+        if (init.body instanceof FormData) {
+          expect([
+            ...(await new Response(requests[2].body, { headers: { 'content-type': first[1] } }).formData()).keys(),
+          ]).toEqual(['file']);
+        }
       }
-    }
-  });
+    },
+  );
 
   test.each([
     ['a web stream', (url) => [url, { method: 'PUT', body: streamOf('pay'), duplex: 'half' }]],

@@ -1,5 +1,5 @@
 import type { InterceptingListener, InterceptorOptions, Metadata, NextCall, StatusObject } from '@grpc/grpc-js';
-import { type Classification, type Fields, PERMANENT } from '../../classify/verdict.js';
+import { type Classification, type Fields, NOT_SENT, PERMANENT } from '../../classify/verdict.js';
 import { wallTime } from '../../control/system.js';
 import type { Attempt } from '../../engine/attempt.js';
 import { Call } from '../../engine/call.js';
@@ -67,8 +67,8 @@ export class UnaryCall extends Call {
         limitMs < Infinity ? Object.assign({}, options, { deadline: wallTime() + Math.ceil(limitMs) }) : options,
       );
     } catch (error) {
-      // The client has been closed. Nothing was sent, and the server is not to blame.
-      attempt.verdict = { kind: 'aborted', mayHaveApplied: false };
+      // The client has been closed.
+      attempt.verdict = NOT_SENT;
       throw this.last?.threw ? this.last.result : error;
     }
     const reply: Reply = { inner };

@@ -28,8 +28,11 @@ export interface Instruments extends Record<'attempts' | 'failures' | 'hedges' |
 const made = new WeakMap<MeterProvider, Instruments>();
 
 export function instrumentsOf(provider: MeterProvider): Instruments {
-  const instruments = made.get(provider) ?? createInstruments(provider);
-  made.set(provider, instruments);
+  let instruments = made.get(provider);
+  if (!instruments) {
+    instruments = createInstruments(provider);
+    made.set(provider, instruments);
+  }
   return instruments;
 }
 

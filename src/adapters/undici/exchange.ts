@@ -16,9 +16,8 @@ export interface ResponseHead {
 
 /** What an exchange needs of its call. */
 export interface Caller {
-  readonly handler: Handler;
-  /** What the caller's handler holds. */
-  readonly relay: Controller;
+  /** The caller's handler, and the controller that it holds. */
+  readonly relay: Controller & { readonly handler: Handler };
   redirected: boolean | undefined;
 }
 
@@ -86,7 +85,8 @@ export class Exchange implements Handler, ResponseHead {
 
   /** Passes the response on to the caller's handler, from its start. */
   forward(): void {
-    const { handler, relay } = this.#caller;
+    const { relay } = this.#caller;
+    const { handler } = relay;
     handler.onResponseStart?.(relay, this.status, this.parsed as ParsedHeaders, this.#statusMessage);
     for (const chunk of this.#chunks ?? []) if (!relay.aborted) handler.onResponseData?.(relay, chunk);
     this.#chunks = undefined;
@@ -111,8 +111,8 @@ export class Exchange implements Handler, ResponseHead {
   }
 
   onResponseStart(upstream: Controller, status: number, parsed: ParsedHeaders, statusMessage?: string): void {
-    const { handler, relay } = this.#caller;
-    if (status < 200) return void handler.onResponseStart?.(relay, status, parsed, statusMessage);
+    const { relay } = this.#caller;
+    if (status < 200) return void relay.handler.onResponseStart?.(relay, status, parsed, statusMessage);
     this.upstream = upstream;
     this.status = status;
     this.parsed = parsed;
@@ -121,7 +121,7 @@ export class Exchange implements Handler, ResponseHead {
   }
 
   onResponseData(upstream: Controller, chunk: Buffer): void {
-    if (this.isChosen) return void this.#caller.handler.onResponseData?.(this.#caller.relay, chunk);
+    if (this.isChosen) return void this.#caller.relay.handler.onResponseData?.(this.#caller.relay, chunk);
     this.#chunks ??= [];
     this.#chunks.push(chunk);
     this.#heldBytes += chunk.length;
@@ -131,7 +131,7 @@ export class Exchange implements Handler, ResponseHead {
   onResponseEnd(_: Controller, trailers: ParsedHeaders = {}): void {
     if (this.#failure) return;
     this.#trailers = trailers;
-    if (this.isChosen) this.#caller.handler.onResponseEnd?.(this.#caller.relay, trailers);
+    if (this.isChosen) this.#caller.relay.handler.onResponseEnd?.(this.#caller.relay, trailers);
   }
 
   onResponseError(_: Controller, error: Error): void {
@@ -143,6 +143,6 @@ export class Exchange implements Handler, ResponseHead {
   #fail(error: Error): void {
     this.#failure = error;
     this.#reject(error);
-    if (this.isChosen) this.#caller.handler.onResponseError?.(this.#caller.relay, error);
+    if (this.isChosen) this.#caller.relay.handler.onResponseError?.(this.#caller.relay, error);
   }
 }

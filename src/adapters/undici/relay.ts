@@ -78,7 +78,7 @@ export class Relay implements Dispatcher.DispatchController {
   /** Delivers what `fallback` or `reconcile` gave. */
   async deliverOwn(response: Response): Promise<void> {
     const body = Buffer.from(await response.arrayBuffer());
-    const exchange = Exchange.holding({ handler: this.handler, relay: this, redirected: false }, response, body);
+    const exchange = Exchange.holding({ relay: this, redirected: false }, response, body);
     this.deliver(exchange, false);
   }
 }

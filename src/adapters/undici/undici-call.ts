@@ -15,7 +15,6 @@ type Options = Dispatcher.DispatchOptions;
 
 /** One request through the interceptor. */
 export class UndiciCall extends HttpCall<RequestDraft<PlainHeaders, unknown>> implements Caller {
-  declare readonly handler: Dispatcher.DispatchHandler;
   declare readonly relay: Relay;
   declare readonly givenUrl: string;
   readonly #dispatch: Dispatch;
@@ -35,12 +34,10 @@ export class UndiciCall extends HttpCall<RequestDraft<PlainHeaders, unknown>> im
     const place = { origin, pathname: queryAt < 0 ? path : path.slice(0, queryAt) };
     const url = origin + path;
     super(settings, guard, { url, method, headers, body }, place);
-    this.handler = relay.handler;
     this.relay = relay;
     this.givenUrl = url;
     this.#dispatch = dispatch;
     this.#options = options;
-    this.redirected = false;
     if (idempotent !== undefined && settings.idempotent === undefined) this.isIdempotent = idempotent;
     if (!body) return;
     const copy = repeatable(body, headers);
