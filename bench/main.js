@@ -3,11 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
+import { median, ROUNDS } from './rounds.js';
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 const filter = process.argv.slice(2).join(' ');
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const UNITS = { µs: 1e3, ms: 1e6, B: 1 };
 const amount = (value, { unit = 'µs' }) => `${Number((value / UNITS[unit]).toPrecision(3))} ${unit}`;
 

@@ -69,29 +69,6 @@ async function unary(intercept) {
     });
 }
 
-let keys = 0;
-const keyedPost = () => ({
-  method: 'POST',
-  body: '{"amount":100}',
-  headers: { 'content-type': 'application/json', 'idempotency-key': `k${++keys}` },
-});
-const onceOptions = async () => ({ store: (await load('idempotency/index')).memoryStore(), scope: () => 'user-1' });
-
-const SERVERS = {
-  async Fastify(isOn) {
-    const app = (await import('fastify')).default();
-    if (isOn) app.register((await load('adapters/fastify/index')).idempotent(await onceOptions()));
-    await app.post('/', async ({ body }) => body).ready();
-    return () => app.inject({ url: '/', ...keyedPost() });
-  },
-  async Hono(isOn) {
-    const app = new (await import('hono')).Hono();
-    if (isOn) app.use((await load('adapters/hono/index')).idempotent(await onceOptions()));
-    app.post('/', async (c) => c.json(await c.req.json()));
-    return async () => (await app.request('/', keyedPost())).text();
-  },
-};
-
 export const cases = {
   bare: () => work,
   dispatch: ({ method }) => dispatching((next) => next, method),
@@ -115,8 +92,6 @@ export const cases = {
     const { run } = (await load('index')).createPolicy({ name: 'db', onEvent });
     return () => run(work);
   },
-  server: ({ framework }) => SERVERS[framework](false),
-  idempotent: ({ framework }) => SERVERS[framework](true),
   async virtualClock() {
     const clock = (await load('testing/index')).virtualClock();
     return () => clock.advance(1, clock.setTimer(ignore, 1));
@@ -141,13 +116,6 @@ export const rows = [
   { title: 'gRPC, a unary call', bare: 'channel', ours: 'grpc' },
   { title: 'BullMQ, a job that succeeds', bare: 'bare', ours: 'job' },
   { title: '`policy.run` with `telemetry()` and the SDK', bare: 'bare', ours: 'telemetry' },
-  ...Object.keys(SERVERS).map((framework) => ({
-    title: `\`idempotent\` on ${framework}, memory, small body`,
-    framework,
-    bare: 'server',
-    ours: 'idempotent',
-    warmUpMs: 1500,
-  })),
   {
     title: '`virtualClock`, one timer',
     bare: 'bare',

@@ -1,9 +1,7 @@
-import { Agent, createServer, request } from 'node:http';
 import { Idempotency } from '@node-idempotency/core';
 import { MemoryStorageAdapter } from '@node-idempotency/storage-adapter-memory';
 import { RedisStorageAdapter } from '@node-idempotency/storage-adapter-redis';
 import { createClient } from 'redis';
-import { idempotent } from '../../dist/esm/adapters/express/index.js';
 import { redisStore } from '../../dist/esm/adapters/redis.js';
 import { createIdempotency, memoryStore } from '../../dist/esm/idempotency/index.js';
 import { startRedis } from '../../test/support/services.js';
@@ -45,27 +43,6 @@ async function onRedis(connect) {
   return Object.assign(await connect(url), { close: stop });
 }
 
-/** A JSON echo over loopback HTTP. The client's cost is the same with and without the middleware. */
-async function overHttp(middleware) {
-  const echo = (req, res) => res.setHeader('content-type', 'application/json').end(JSON.stringify(req.body));
-  const server = createServer(async (req, res) => {
-    req.body = JSON.parse(Buffer.concat(await req.toArray()));
-    middleware(req, res, () => echo(req, res));
-  });
-  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
-  const options = {
-    host: '127.0.0.1',
-    port: server.address().port,
-    method: 'POST',
-    agent: new Agent({ keepAlive: true }),
-  };
-  return (key, body) =>
-    new Promise((resolve) => {
-      const headers = { 'idempotency-key': key, 'content-type': 'application/json' };
-      request({ ...options, headers }, (res) => res.resume().on('end', resolve)).end(JSON.stringify(body));
-    });
-}
-
 const RUNNERS = {
   bare: () => async (_, body) => body,
   memory: () => ours(memoryStore(UNLIMITED)),
@@ -86,8 +63,6 @@ const RUNNERS = {
       await storage.connect();
       return peer(storage);
     }),
-  http: () => overHttp((_req, _res, next) => next()),
-  middleware: () => overHttp(idempotent({ store: memoryStore(UNLIMITED), scope: () => 'user-1' })),
 };
 
 export const cases = Object.fromEntries(
@@ -125,7 +100,6 @@ export const rows = [
     ours: 'redis',
     peers: ['@node-idempotency/core on Redis'],
   }),
-  ...sized('`idempotent` on `node:http`, memory', { bare: 'http', ours: 'middleware', warmUpMs: 2000 }),
 ];
 
 /** Counts the commands that reach a real Redis. */
@@ -143,7 +117,7 @@ export async function report() {
           ++trips && target[method](...args),
     });
   const runners = {
-    secondwind: ours(redisStore({ eval: counting(client).eval })),
+    secondwind: ours(redisStore({ eval: counting(client).eval }, { lossy: true })),
     '@node-idempotency/core': peer(counting(storage)),
   };
   const lines = [];

@@ -24,20 +24,23 @@ export async function openDatabase(connectionString = process.env.DATABASE_URL) 
 }
 
 /** `dropResponse()` says whether to lose a committed transfer's response, as a network might. */
-export async function buildWallet(db, dropResponse) {
+export async function buildWallet(db, { dropResponse, leaseMs }) {
   const store = postgresStore(db);
   await store.setUp();
   for (const statement of SCHEMA) await db.query(statement);
 
   const app = Fastify().decorateRequest('user', '');
-  // A stand-in for real authentication: the token is the account's name.
+  // A stand-in for real authentication. A token is the account's name, then anything after a dot, so it can be refreshed.
   app.addHook('onRequest', async (request, reply) => {
-    request.user = request.headers.authorization?.replace('Bearer ', '');
+    request.user = request.headers.authorization?.replace('Bearer ', '').split('.')[0];
     if (!request.user) return reply.code(401).send({ error: 'Send a bearer token' });
     if (request.method === 'POST' && dropResponse()) reply.raw.end = () => request.socket.destroy();
   });
 
-  app.register(idempotent({ store, scope: (request) => request.user, required: true, transact: true }));
+  const once = idempotent({ store, scope: (request) => request.user, required: true, transact: true, leaseMs });
+  app.register(once);
+  // A transfer whose client has timed out is still running when the server closes.
+  app.addHook('onClose', once.drain);
 
   app.post('/transfers', { schema: { body: TRANSFER } }, async ({ user, body, idempotency: { tx } }, reply) => {
     const { to, cents, reference } = body;

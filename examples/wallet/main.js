@@ -7,7 +7,7 @@ const CENTS = 500;
 
 const db = await openDatabase();
 let requests = 0;
-const app = await buildWallet(db, () => ++requests % 3 === 0);
+const app = await buildWallet(db, { dropResponse: () => ++requests % 3 === 0 });
 const origin = await app.listen({ host: '127.0.0.1', port: 0 });
 
 const fetch = createFetch({ autoKey: { origins: [origin] } });

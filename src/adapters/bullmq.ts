@@ -10,7 +10,7 @@ import { innerEnding, type Reason } from '../engine/explain.js';
 import { runCall } from '../engine/loop.js';
 import { CALL_RULES, type CommonOptions, DEFAULTS, type Settings } from '../engine/options.js';
 import { release } from '../engine/release.js';
-import { sha256 } from '../idempotency/identity.js';
+import { sha256 } from '../idempotency/digest.js';
 
 /** Options of `withRetries`. Those that are not listed here are as for `retry`. */
 export interface JobRetryOptions<Result = unknown> extends Omit<CommonOptions<Result>, 'reconcile' | 'signal'> {

@@ -1,1 +1,1 @@
-export { type PostgresStore, type PostgresStoreOptions, postgresStore } from '../idempotency/stores/postgres.js';
+export { type PostgresStore, type PostgresStoreOptions, postgresStore } from '../idempotency/stores/postgres/store.js';

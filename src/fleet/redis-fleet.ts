@@ -3,7 +3,7 @@ import { BUDGET_DEFAULTS, type BudgetOptions } from '../control/budget.js';
 import { aString, fail, withOptions } from '../control/check.js';
 import { MAX_OPEN_MS, OPEN_MS } from '../control/circuit.js';
 import type { Fleet, SharedOptions } from '../engine/policy-options.js';
-import { type RedisClient, scriptRunner } from '../idempotency/stores/redis-client.js';
+import { type RedisClient, scriptRunner } from '../idempotency/stores/redis/client.js';
 import { FleetGuard, isShareable } from './fleet-guard.js';
 import { Group } from './group.js';
 import { FLEET_VERSION, type Limits, SYNC } from './script.js';

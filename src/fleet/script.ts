@@ -1,4 +1,4 @@
-import { LUA_NOW } from '../idempotency/stores/redis-client.js';
+import { LUA_NOW } from '../idempotency/stores/redis/client.js';
 
 /** Part of each key, so that releases with different formats never read each other's state. */
 export const FLEET_VERSION = 1;

@@ -1,12 +1,15 @@
-import { Buffer } from 'node:buffer';
-import type { Fields } from '../classify/verdict.js';
-import { aFunction, anObject, check, fail, isObject } from '../control/check.js';
+import { classifyWith } from '../classify/classify.js';
+import { aFunction, anObject, check, fail } from '../control/check.js';
 import type { Reconciliation } from '../engine/options.js';
-import { decode, encode } from './encode.js';
-import { damaged, IdempotencyError, withVerdict } from './errors.js';
+import { noteBusyStep } from './busy-steps.js';
+import { errorResult, RESULT_NOT_KEPT, replay, valueResult } from './call-result.js';
+import { Digest, sha256 } from './digest.js';
+import { writeCanonical } from './encode.js';
+import { IdempotencyError, isIdempotencyError } from './errors.js';
 import { qualify, type Scope } from './identity.js';
+import { type Completion, checkedAnswer, type Replay } from './job.js';
 import { type IdempotencyContext, type ProtocolOptions, protocolSettings } from './options.js';
-import { Protocol, recovered } from './protocol.js';
+import { type IdempotencyControls, Protocol } from './protocol.js';
 
 /** Identifies one piece of work. */
 export interface KeyedCall<Payload = unknown> {
@@ -20,7 +23,7 @@ export interface KeyedCall<Payload = unknown> {
 
 /** Options of `createIdempotency`. */
 export interface IdempotencyOptions<Tx = unknown, Payload = unknown> extends ProtocolOptions<Tx> {
-  /** Finds out, after a crash, whether the work was done. `key` is the derived key that the crashed run had. */
+  /** Finds out, after an unknown outcome, whether the work was done. `key` is the derived key that the run had. */
   recover?: (crash: {
     key: string;
     call: KeyedCall<Payload>;
@@ -28,43 +31,29 @@ export interface IdempotencyOptions<Tx = unknown, Payload = unknown> extends Pro
 }
 
 /** Runs work once for each key. */
-export interface Idempotency<Tx = unknown, Payload = unknown> {
+export interface Idempotency<Tx = unknown, Payload = unknown> extends IdempotencyControls {
   /** Runs `fn`, or gives the result or throws the error that it gave for this key before. */
   run<T>(call: KeyedCall<Payload>, fn: (context: IdempotencyContext<undefined>) => T | PromiseLike<T>): Promise<T>;
   /** As `run`, but `fn`'s queries on `tx` and the record commit together. A crash or a throw leaves neither. */
   transact<T>(call: KeyedCall<Payload>, fn: (context: IdempotencyContext<Tx>) => T | PromiseLike<T>): Promise<T>;
 }
 
-// A stored result begins with its kind.
-const VALUE = 'v';
-const THROWN = 'e';
-const NOT_KEPT = 'x';
+type Outcome = { value: unknown } | { error: unknown };
 
-/** Only these fields of an error are stored. Others, such as an HTTP client's request, may hold credentials. */
-const ERROR_FIELDS = ['name', 'message', 'code', 'status', 'statusCode'];
-
-function errorFields(error: unknown): Fields {
-  if (!isObject(error)) return { message: String(error) };
-  return Object.fromEntries(
-    ERROR_FIELDS.flatMap((name) => (/string|number/.test(typeof error[name]) ? [[name, error[name]]] : [])),
-  );
+function checkCall(call: object, fn: unknown): void {
+  check('the call', call, anObject);
+  check('the function', fn, aFunction);
+  for (const name in call) {
+    if (name !== 'key' && name !== 'scope' && name !== 'payload')
+      fail(`unknown field ${name}: use key, scope and payload`);
+  }
 }
 
-function replay(result: string): unknown {
-  const text = result.slice(1);
-  if (result[0] === NOT_KEPT) throw new IdempotencyError('result-not-stored', text);
-  let stored: unknown;
-  try {
-    stored = decode(text);
-  } catch (cause) {
-    throw damaged(cause);
-  }
-  if (result[0] === VALUE) return stored;
-  if (result[0] !== THROWN) throw damaged();
-  throw withVerdict(Object.assign(new Error(), stored, { replayed: true }), {
-    kind: 'permanent',
-    mayHaveApplied: true,
-  });
+/** What the caller of a function gets for a refusal. A commit that the database rejected is the database's own error. */
+function errorForCaller(error: unknown): unknown {
+  if (!isIdempotencyError(error)) return error;
+  if (error.code === 'in-progress') noteBusyStep();
+  return error.code === 'commit-rejected' || error.code === 'commit-conflict' ? error.cause : error;
 }
 
 /** Makes a runner that does each keyed piece of work once. It knows nothing of HTTP. */
@@ -74,19 +63,26 @@ export function createIdempotency<Tx = unknown, Payload = any>(
 ): Idempotency<Tx, Payload> {
   const settings = protocolSettings<IdempotencyOptions<Tx, Payload>>(options, {}, { recover: aFunction });
   const { recover, maxResultBytes } = settings;
-  const protocol = new Protocol(settings);
+  const protocol = new Protocol(settings, 'call');
 
-  function toResult(kind: string, value: unknown): string {
+  /** The work is done, so a result that cannot be kept still closes its key. */
+  function resultOf(encodeResult: () => string): string {
     try {
-      const text = encode(value, false);
-      // A character is at most three bytes.
-      if (text.length * 3 > maxResultBytes && Buffer.byteLength(text) > maxResultBytes)
-        fail('it exceeds maxResultBytes');
-      return kind + text;
+      return encodeResult();
     } catch (cause) {
-      protocol.access.tell(new IdempotencyError('result-not-stored', undefined, { cause }));
-      return `${NOT_KEPT}it was too large, or could not be encoded`;
+      protocol.access.report(new IdempotencyError('result-not-stored', undefined, { cause }));
+      return RESULT_NOT_KEPT;
     }
+  }
+
+  const keptValue = (value: unknown): string => resultOf(() => valueResult(value, maxResultBytes));
+
+  function completionOf(outcome: Outcome, inTransaction: boolean): Completion {
+    if ('value' in outcome) return { kind: 'succeeded', result: keptValue(outcome.value) };
+    if (inTransaction) return { kind: 'failed', result: '' };
+    const { kind } = classifyWith(outcome.error);
+    const result = resultOf(() => errorResult(outcome.error, kind, maxResultBytes));
+    return { kind: kind === 'permanent' ? 'declined' : 'failed', result };
   }
 
   async function run<T>(
@@ -94,33 +90,48 @@ export function createIdempotency<Tx = unknown, Payload = any>(
     fn: (context: never) => T | PromiseLike<T>,
     inTransaction: boolean,
   ): Promise<T> {
-    check('the call', call, anObject);
-    check('the function', fn, aFunction);
-    for (const name in call) {
-      if (name !== 'key' && name !== 'scope' && name !== 'payload')
-        fail(`unknown field ${name}: use key, scope and payload`);
-    }
+    checkCall(call, fn);
     if (inTransaction) protocol.checkTransactions();
-    let value: T | undefined;
-    let thrown: { error: unknown } | undefined;
-    const stored = await protocol.execute({
-      name: qualify(call.key, call.scope),
-      payload: encode(call.payload, true),
-      inTransaction,
-      async perform(context) {
-        try {
-          value = await fn(context as never);
-        } catch (error) {
-          if (inTransaction) throw error;
-          thrown = { error };
-        }
-        return thrown ? toResult(THROWN, errorFields(thrown.error)) : toResult(VALUE, value);
-      },
-      recover: recover && (async (key) => recovered(await recover({ key, call }), (found) => toResult(VALUE, found))),
-    });
-    if (thrown) throw thrown.error;
-    return (stored === undefined ? value : replay(stored)) as T;
+    let key: string | undefined;
+    let outcome: Outcome = { value: undefined };
+    let answer: Replay | 'ran';
+    const endActivity = protocol.activity.begin();
+    try {
+      const name = qualify(call.key, call.scope);
+      const id = sha256(name);
+      key = id;
+      // Salted with the key, so that a stored hash does not give away a guessable payload.
+      const fingerprint = new Digest(name);
+      writeCanonical(call.payload, fingerprint);
+      answer = await protocol.execute({
+        id,
+        fingerprint: fingerprint.finish(),
+        inTransaction,
+        mayDecline: false,
+        async perform({ context }) {
+          try {
+            outcome = { value: await fn(context as never) };
+          } catch (error) {
+            outcome = { error };
+          }
+          return completionOf(outcome, inTransaction);
+        },
+        recover: recover && (async () => checkedAnswer(await recover({ key: id, call }), keptValue)),
+      });
+    } catch (error) {
+      protocol.noteRefusal(key, error);
+      throw errorForCaller(error);
+    } finally {
+      endActivity();
+    }
+    if (answer !== 'ran') return replay(answer.result) as T;
+    if ('error' in outcome) throw outcome.error;
+    return outcome.value as T;
   }
 
-  return { run: (call, fn) => run(call, fn, false), transact: (call, fn) => run(call, fn, true) };
+  return {
+    run: (call, fn) => run(call, fn, false),
+    transact: (call, fn) => run(call, fn, true),
+    ...protocol.controls((answer) => checkedAnswer(answer, (value) => valueResult(value, maxResultBytes))),
+  };
 }

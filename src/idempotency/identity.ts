@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { IdempotencyError } from './errors.js';
 
 /** Who is calling: an id, or several such as `[tenant, user]`. Keys of different scopes never meet. */
@@ -10,9 +9,13 @@ const LONGEST_KEY = 255;
 /** What a missing or mistyped id turns into, in a template. */
 const NOT_AN_ID = /^\s*(undefined|null|NaN|\[object \w+\])?\s*$/;
 
+/** A lone surrogate. Hashing reads every one as the same character, so different keys would collide. */
+const HALF_A_CHARACTER = /\p{Surrogate}/u;
+
 function scopeText(part: unknown): string {
   const text = typeof part === 'string' || typeof part === 'number' || typeof part === 'bigint' ? `${part}` : '';
-  if (NOT_AN_ID.test(text)) throw new IdempotencyError('scope-empty', 'the scope must be a non-empty string or number');
+  if (NOT_AN_ID.test(text) || HALF_A_CHARACTER.test(text))
+    throw new IdempotencyError('scope-empty', 'the scope must be a number, or text that is well formed and not empty');
   return `${text.length}:${text}`;
 }
 
@@ -24,7 +27,6 @@ export function qualify(key: unknown, scope: unknown): string {
       `it must be text of 1 to ${LONGEST_KEY} characters, and not "undefined" or "null"`,
     );
   }
+  if (HALF_A_CHARACTER.test(key)) throw new IdempotencyError('key-invalid', 'it holds half of a surrogate pair');
   return `${Array.isArray(scope) && scope.length ? scope.map(scopeText).join('') : scopeText(scope)}/${key.length}:${key}`;
 }
-
-export const sha256 = (data: string | Uint8Array): string => hash('sha256', data, 'hex');

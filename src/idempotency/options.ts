@@ -11,7 +11,8 @@ import {
 } from '../control/check.js';
 import type { Clock } from '../control/system.js';
 import { aClock } from '../engine/options.js';
-import type { IdempotencyStore } from './store.js';
+import type { IdempotencyEvent } from './events.js';
+import type { IdempotencyStore, Isolation } from './store.js';
 
 /** What a keyed handler is given. */
 export interface IdempotencyContext<Tx = unknown> {
@@ -19,6 +20,8 @@ export interface IdempotencyContext<Tx = unknown> {
   readonly key: string;
   /** Declares, before the handler finishes, that nothing happened. Its result is not stored, and the key is free again. */
   release(): void;
+  /** Under `transact`, keeps the handler's writes although it answers with a 4xx. Call it before responding. */
+  commit(): void;
   /** Under `transact`, the client of the transaction that also holds the record. */
   readonly tx: Tx;
 }
@@ -32,7 +35,7 @@ export interface ProtocolOptions<Tx = unknown> {
   leaseMs?: number;
   /** How long a duplicate waits for a running handler's result before it is refused. Default 0. */
   waitMs?: number;
-  /** `'rerun'` runs a crashed handler again, which is safe only if it passes its derived key on. Default `'fail'`. */
+  /** `'rerun'` runs a handler again after an unknown outcome. Safe only if it passes its derived key on. Default `'fail'`. */
   onCrash?: 'fail' | 'rerun';
   /** The store counts as unreachable after this long. Default 2000. */
   storeTimeoutMs?: number;
@@ -40,15 +43,27 @@ export interface ProtocolOptions<Tx = unknown> {
   maxResultBytes?: number;
   /** Hears the failures that no caller is given in full, such as the store's. Default: a `console.error`. */
   onError?: (error: unknown) => unknown;
+  /** Hears each run, replay, refusal, unknown outcome and store failure. It is not awaited. Default none. */
+  onEvent?: (event: IdempotencyEvent) => unknown;
+  /** The isolation level under `transact`. Default: the database's own. */
+  isolation?: Isolation;
   /** Default: the real clock. */
   clock?: Clock;
 }
 
-export type ProtocolSettings = Readonly<Required<Omit<ProtocolOptions, 'clock'>> & Pick<ProtocolOptions, 'clock'>>;
+export type ProtocolSettings = Readonly<ProtocolOptions & Required<Pick<ProtocolOptions, keyof typeof DEFAULTS>>>;
 
 const TEN_YEARS_MS = 3.2e11;
 const aDuration = numberThat((ms) => ms >= 1 && ms <= TEN_YEARS_MS, 'a number of milliseconds from 1 to ten years');
 const aStore: Rule = (value) => !(value as IdempotencyStore | undefined)?.claim && 'a store, such as memoryStore()';
+
+const LEVELS: Isolation[] = ['read committed', 'repeatable read', 'serializable'];
+
+/** SQL and each ORM have their own spelling, such as `READ COMMITTED` and `ReadCommitted`. */
+function levelNamed(name: unknown): Isolation | undefined {
+  const letters = `${name}`.replace(/[\s_-]/g, '').toLowerCase();
+  return LEVELS.find((level) => level.replace(' ', '') === letters);
+}
 
 const RULES: Rules<ProtocolOptions> = {
   store: aStore,
@@ -59,6 +74,8 @@ const RULES: Rules<ProtocolOptions> = {
   storeTimeoutMs: aDuration,
   maxResultBytes: aCount,
   onError: aFunction,
+  onEvent: aFunction,
+  isolation: (value) => oneOf(...LEVELS)(levelNamed(value)),
   clock: aClock,
 };
 
@@ -82,5 +99,5 @@ export function protocolSettings<Own extends object>(
     ...ownRules,
   }) as ProtocolSettings & Own;
   check('store', settings.store, aStore);
-  return settings;
+  return { ...settings, isolation: levelNamed(settings.isolation) };
 }

@@ -122,6 +122,29 @@ export function storeContract(
       same(await read(store, id), ['b', false, null], 'the new record');
     },
 
+    async 'a claim can carry a result'(store, id) {
+      await store.claim(id, lease('a', { result: 'r' }));
+      same(await read(store, id), ['a', false, 'r'], 'the record');
+    },
+
+    async 'unsettled, if the store has it, lists only lapsed records without a result, oldest first'(store, id) {
+      if (!store.unsettled) return;
+      await store.claim(`${id}-older`, lease('a', { leaseMs: 0 }));
+      await store.claim(`${id}-expired`, lease('a', { leaseMs: 0, ttlMs: BRIEF_MS }));
+      await sleep(2 * BRIEF_MS);
+      await store.claim(`${id}-newer`, lease('a', { leaseMs: 0 }));
+      await store.claim(`${id}-running`, lease('a'));
+      await store.claim(`${id}-finished`, lease('a', { leaseMs: 0, result: '' }));
+      const own = (await store.unsettled(1_000_000)).filter(({ key }) => key.startsWith(id));
+      same(
+        own.map(({ key }) => key.slice(id.length)),
+        ['-older', '-newer'],
+        'the keys',
+      );
+      same((own[0]?.ageMs ?? 0) >= BRIEF_MS, true, "the older one's age");
+      same((await store.unsettled(1)).length, 1, 'the keys within a limit of 1');
+    },
+
     async 'a transaction, if the store has them, commits or leaves nothing'(store, id) {
       if (!store.transaction) return;
       const failure = new Error('roll back');

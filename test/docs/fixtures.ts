@@ -2,7 +2,14 @@
 
 import { PGlite } from '@electric-sql/pglite';
 import express from 'express';
+import type {} from 'fastify';
 import type pg from 'pg';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    user: { id: string };
+  }
+}
 
 export const url = 'https://api.example.com/orders';
 export const body = '{}';

@@ -334,8 +334,8 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, makeServer) => {
         });
         const response = await post();
         expect([response.status, response.problem, response.headers.location, await effects()]).toEqual([
-          503,
-          'store-unavailable',
+          500,
+          'commit-rejected',
           undefined,
           0,
         ]);

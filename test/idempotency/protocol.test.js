@@ -69,7 +69,7 @@ describe('a finished call', () => {
     expect(await run(call, () => 'again')).toEqual(value);
   });
 
-  test('replays an error, without its other fields, as one not worth retrying', async () => {
+  test('replays an error, without its other fields, as one of its own kind that may have applied', async () => {
     const { run } = setUp().server();
     const failure = coded('ECONNRESET', { config: { authorization: 'secret' } });
     expect(await rejection(run(call, () => Promise.reject(failure)))).toBe(failure);
@@ -80,7 +80,7 @@ describe('a finished call', () => {
       code: 'ECONNRESET',
       replayed: true,
     });
-    expect(classify(replayed).kind).toBe('permanent');
+    expect(classify(replayed)).toEqual({ kind: 'transient', mayHaveApplied: true });
   });
 
   test.each([

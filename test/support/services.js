@@ -61,7 +61,7 @@ export function startProcess(program, args, ready, options) {
 export async function startRedis({ port, flags = [] } = {}) {
   const own = port ?? (await freePort());
   const dir = mkdtempSync(join(tmpdir(), 'redis-'));
-  const args = ['--port', own, '--bind', '127.0.0.1', '--save', '', '--dir', dir, ...flags];
+  const args = ['--port', own, '--bind', '127.0.0.1', '--save', '', '--appendonly', 'yes', '--dir', dir, ...flags];
   const { stop, child } = await startProcess(PROGRAMS['redis-server'], args, /Ready to accept/);
   return {
     port: own,
@@ -75,7 +75,7 @@ export async function startRedis({ port, flags = [] } = {}) {
   };
 }
 
-export async function startPostgres() {
+export async function startPostgres({ fsync = false } = {}) {
   const port = await freePort();
   const dir = mkdtempSync(join(tmpdir(), 'postgres-'));
   // PostgreSQL refuses to run as root.
@@ -84,10 +84,11 @@ export async function startPostgres() {
   if (user.uid) chownSync(dir, user.uid, user.gid);
   const options = { ...user, cwd: dir };
   execFileSync(initdb, ['-D', dir, '-U', 'test', '-A', 'trust', '-E', 'UTF8', '--no-sync'], options);
-  const args = ['-D', dir, '-p', port, '-h', '127.0.0.1', '-k', '', '-F'];
+  const args = ['-D', dir, '-p', port, '-h', '127.0.0.1', '-k', '', ...(fsync ? [] : ['-F'])];
   const start = () => startProcess(join(initdb, '../postgres'), args, /ready to accept/, options);
   let server = await start();
   return {
+    port,
     url: `postgres://test@127.0.0.1:${port}/postgres`,
     async restart() {
       await server.stop('SIGINT');

@@ -6,9 +6,9 @@ import { Gate } from '../../idempotency/http/gate.js';
 import type { IdempotentOptions } from '../../idempotency/http/options.js';
 import { problemOf } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
+import type { IdempotencyControls } from '../../idempotency/protocol.js';
 import { isUnread, parsedBody, peekBody } from '../node/request-body.js';
 import { sendReply, serveOnce } from '../node/serve-once.js';
-import { onRouterError } from './router-errors.js';
 
 declare module 'http' {
   interface IncomingMessage {
@@ -21,22 +21,36 @@ declare module 'http' {
 /** Express middleware, which also works on bare `node:http`. */
 export type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => unknown) => void;
 
+/**
+ * Express changes the prototype of each request and response, after which V8 copies its whole layout for every property that is added,
+ * and we add several. Deleting a property makes V8 keep the object as a hash table, where adding is cheap.
+ */
+function useDictionaryMode<T extends object>(object: T, anyField: keyof T): void {
+  const value = object[anyField];
+  delete object[anyField];
+  object[anyField] = value;
+}
+
 /** Runs each keyed POST and PATCH once, and replays its response. Mount it after authentication and rate limiters. */
 export function idempotent<Req extends IncomingMessage = IncomingMessage & Fields>(
   options: IdempotentOptions<Req>,
-): Middleware {
+): Middleware & IdempotencyControls<Response> {
   const gate = new Gate(options);
 
   function answerFailure(res: ServerResponse, error: unknown): void {
-    gate.protocol.access.tell(error);
+    gate.report(error);
     if (!res.headersSent) {
       const { status, headers, body } = problemOf(new IdempotencyError('handler-failed'));
       sendReply(res, { status, headers: { 'content-type': headers['content-type'] }, body });
     } else if (!res.writableEnded) res.destroy();
   }
 
-  return (req, res, next) => {
+  const middleware: Middleware = (req, res, next) => {
     if (!gate.covers(req.method, req.headers[gate.options.header], req.idempotency)) return void next();
+    if ('app' in req) {
+      useDictionaryMode(req, 'httpVersion');
+      useDictionaryMode(res, 'sendDate');
+    }
     serveOnce(gate, {
       request: req as Req,
       req,
@@ -46,12 +60,11 @@ export function idempotent<Req extends IncomingMessage = IncomingMessage & Field
       readBody: () => (isUnread(req) ? peekBody(req, (bytes) => gate.checkSize(bytes)) : parsedBody(req.headers, req)),
       runHandler(context) {
         req.idempotency = context;
-        // A throw rolls back, whatever status the error handler gives it.
-        if (gate.options.transact) onRouterError(req, context.release);
         // Express catches its handlers' errors. On bare `node:http`, nobody else would.
         observe(() => next(), undefined).catch((error) => answerFailure(res, error));
       },
       // A `next` that takes no error would run the handler unprotected.
     }).catch((error) => (next.length ? next(error) : answerFailure(res, error)));
   };
+  return Object.assign(middleware, gate.controls);
 }

@@ -1,8 +1,8 @@
 import type { FastifyPluginCallback, FastifyRequest } from 'fastify';
 import { Gate } from '../../idempotency/http/gate.js';
 import type { IdempotentOptions } from '../../idempotency/http/options.js';
-import { problemOf } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
+import type { IdempotencyControls } from '../../idempotency/protocol.js';
 import { setHeaders } from '../node/recorder.js';
 import { isUnread, parsedBody, peekBody } from '../node/request-body.js';
 import { serveOnce } from '../node/serve-once.js';
@@ -20,11 +20,13 @@ declare module 'fastify' {
 const bodies = new WeakMap<FastifyRequest, Uint8Array>();
 
 /** A plugin that runs each keyed POST and PATCH once, and replays its response. Register it after authentication. */
-export function idempotent(options: IdempotentOptions<FastifyRequest>): FastifyPluginCallback {
+export function idempotent(
+  options: IdempotentOptions<FastifyRequest>,
+): FastifyPluginCallback & IdempotencyControls<Response> {
   const gate = new Gate(options);
   const { header } = gate.options;
 
-  return openPlugin((app) => {
+  const plugin = openPlugin((app) => {
     if (!app.hasRequestDecorator('idempotency')) app.decorateRequest('idempotency', undefined);
 
     app.addHook('preParsing', (request, reply, _payload, done) => {
@@ -42,14 +44,11 @@ export function idempotent(options: IdempotentOptions<FastifyRequest>): FastifyP
           done();
         },
         (error) => {
-          const { status, headers: problemHeaders, body } = problemOf(error);
+          const { status, headers: problemHeaders, body } = gate.refuse(error);
           reply.code(status).headers(problemHeaders).send(body);
         },
       );
     });
-
-    // A throw rolls back, whatever status the error handler gives it.
-    if (gate.options.transact) app.addHook('onError', async (request) => request.idempotency?.release());
 
     app.addHook('preHandler', (request, reply, done) => {
       if (request.is404 || !gate.covers(request.method, request.headers[header], request.idempotency)) return done();
@@ -69,4 +68,5 @@ export function idempotent(options: IdempotentOptions<FastifyRequest>): FastifyP
       }).catch(done);
     });
   });
+  return Object.assign(plugin, gate.controls);
 }

@@ -1,29 +1,31 @@
-import { Buffer } from 'node:buffer';
 import type { Context } from 'hono';
+import { ByteCollector } from '../../idempotency/http/byte-collector.js';
 
-/** Reads a stream to its end, or gives `undefined` as soon as `fits` refuses the size so far. */
-export async function readWhile(
+/** Reads a stream into `collector`, until its end or until that holds more than `maxBytes`. Says whether it ended. */
+export async function collect(
   reader: ReadableStreamDefaultReader<Uint8Array>,
-  fits: (bytes: number) => boolean,
-): Promise<Buffer<ArrayBuffer> | undefined> {
-  const chunks: Uint8Array[] = [];
-  for (let size = 0; fits(size); ) {
+  collector: ByteCollector,
+  maxBytes: number,
+  onChunk?: () => void,
+): Promise<boolean> {
+  while (collector.size <= maxBytes) {
     const { done, value } = await reader.read();
-    if (done) return Buffer.concat(chunks);
-    chunks.push(value);
-    size += value.length;
+    if (done) return true;
+    collector.add(value);
+    onChunk?.();
   }
+  return false;
 }
 
-/** Reads the request's body, and leaves it readable through `c.req` and `c.req.raw`. */
-export async function peekBody(c: Context, checkSize: (bytes: number) => void): Promise<Uint8Array> {
+/** Reads the request's body, or a little over `maxBytes` of it, and leaves it readable through `c.req` and `c.req.raw`. */
+export async function peekBody(c: Context, maxBytes: number): Promise<Uint8Array> {
   const { raw } = c.req;
-  checkSize(Number(raw.headers.get('content-length')));
   // An earlier middleware has read it, and Hono has it cached.
   if (raw.bodyUsed || !raw.body) return new Uint8Array(await c.req.arrayBuffer());
-  const fits = (bytes: number): boolean => {
-    checkSize(bytes);
-    return true;
-  };
-  return (await readWhile((raw.clone().body as ReadableStream<Uint8Array>).getReader(), fits)) as Buffer;
+  const collector = new ByteCollector();
+  await collect(raw.body.getReader(), collector, maxBytes);
+  // A clone would keep each chunk as it came, and a body can come a byte at a time.
+  const { url, method, headers, signal, cf } = raw as Request & { cf?: unknown };
+  c.req.raw = new Request(url, { method, headers, signal, cf, body: collector.bytes() } as RequestInit);
+  return collector.bytes();
 }

@@ -1,12 +1,12 @@
-import type { Context, MiddlewareHandler, Next } from 'hono';
-import { fail } from '../../control/check.js';
-import { ignore } from '../../engine/events.js';
-import { IdempotencyError } from '../../idempotency/errors.js';
-import { Gate, type Recording } from '../../idempotency/http/gate.js';
+import type { Context, MiddlewareHandler } from 'hono';
+import { Gate } from '../../idempotency/http/gate.js';
 import type { IdempotentOptions } from '../../idempotency/http/options.js';
+import type { Recording } from '../../idempotency/http/recording.js';
 import type { Reply } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
-import { peekBody, readWhile } from './bodies.js';
+import type { IdempotencyControls } from '../../idempotency/protocol.js';
+import { peekBody } from './bodies.js';
+import { recordResponse, setResponse } from './response.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -16,95 +16,57 @@ declare module 'hono' {
   }
 }
 
-const hasNoBody = (status: number): boolean => [204, 205, 304].includes(status);
-
-/** Hono copies the old response's headers onto a new one, unless it is cleared first. */
-function setResponse(c: Context, body: unknown, status: number, headers: Headers): void {
-  c.res = undefined;
-  c.res = new Response(hasNoBody(status) ? null : (body as BodyInit), { status, headers });
-}
-
 /** Middleware that runs each keyed POST and PATCH once, and replays its response. Mount it after authentication. */
-export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandler {
+export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandler & IdempotencyControls<Response> {
   const gate = new Gate(options);
-  const { transact, leaseMs, header } = gate.options;
-  const { clock, upkeepClock } = gate.protocol.access;
 
-  /** Runs the handler and reads its response. `onStreaming` is told if the response must leave before it is whole. */
-  async function record(
-    c: Context,
-    next: Next,
-    recording: Recording,
-    stored: () => Promise<unknown>,
-    onStreaming: () => void,
-  ): Promise<Reply> {
-    const inherited = new Headers(c.res.headers);
-    c.set('idempotency', recording.context);
-    await next();
-    if (!c.finalized) fail('the handler returned no response');
-    // A throw rolls back, whatever status the error handler gives it.
-    if (transact && c.error) recording.context.release();
-    const { status, body } = c.res;
-    const headers = new Headers(c.res.headers);
-    if (recording.mustMark(status)) headers.set('x-should-retry', 'false');
-    const own = Object.fromEntries([...headers].filter(([name, value]) => inherited.get(name) !== value));
-
-    // The copy is read to its end even if the client leaves, though for no longer than a lease.
-    const [copy, forClient] = (body ?? new Blob().stream()).tee();
-    const reader = copy.getReader();
-    let isCutOff = false;
-    let cancelTimer = transact
-      ? ignore
-      : clock.setTimer(() => {
-          const held = new TransformStream({ flush: async () => void (await stored()) });
-          forClient.pipeTo(held.writable).catch(() => {
-            cancelTimer = upkeepClock.setTimer(() => {
-              isCutOff = true;
-              reader.cancel().catch(ignore);
-            }, leaseMs);
-          });
-          setResponse(c, held.readable, status, headers);
-          onStreaming();
-        }, 0);
-    try {
-      const whole = await readWhile(reader, (bytes) => bytes <= gate.maxRecordedBytes);
-      if (isCutOff) throw new Error('secondwind: a response was still streaming a lease after its client left');
-      if (!whole) reader.cancel().catch(ignore);
-      if (!whole && transact) throw new Error('secondwind: a response is too large to hold until the commit');
-      if (!forClient.locked) setResponse(c, whole ?? forClient, status, headers);
-      return { status, headers: own, body: whole };
-    } catch (cause) {
-      gate.protocol.access.tell(cause);
-      throw new IdempotencyError(transact ? 'handler-failed' : 'outcome-unknown');
-    } finally {
-      cancelTimer();
-    }
+  async function readBody(c: Context): Promise<Uint8Array> {
+    gate.checkSize(Number(c.req.header('content-length')));
+    const body = await peekBody(c, gate.options.maxBodyBytes);
+    gate.checkSize(body.length);
+    return body;
   }
 
-  return async (c, next) => {
-    const key = c.req.header(header);
+  const middleware: MiddlewareHandler = async (c, next) => {
+    const key = c.req.header(gate.options.header);
     if (!gate.covers(c.req.method, key, c.get('idempotency'))) return next();
-    const { url } = c.req;
+    const { url, method, signal } = c.req.raw;
     const headers = new Headers(c.res.headers);
+    /** What Hono's own error handling let through. */
+    let thrown: { error: unknown } | undefined;
+
     const reply = await new Promise<Reply | undefined>((resolve, reject) => {
-      const handling: Promise<Reply | undefined> = gate.handle({
+      async function runHandler(recording: Recording): Promise<void> {
+        // On Node, the signal misses a client that left before anything had read it.
+        if (signal.aborted || c.env?.outgoing?.destroyed) recording.onClientGone();
+        else signal.addEventListener('abort', () => recording.onClientGone());
+        c.set('idempotency', recording.context);
+        try {
+          await next();
+          await recordResponse(
+            c,
+            recording,
+            headers,
+            () => handling,
+            () => resolve(undefined),
+          );
+        } catch (error) {
+          thrown = { error };
+          recording.breakOff();
+        }
+      }
+      const handling = gate.handle({
         request: c,
-        method: c.req.method,
+        method,
         target: url.slice(url.indexOf('/', url.indexOf('//') + 2)),
         key,
         contentType: c.req.header('content-type'),
-        readBody: () => peekBody(c, (bytes) => gate.checkSize(bytes)),
-        record: (recording) =>
-          record(
-            c,
-            next,
-            recording,
-            () => handling,
-            () => resolve(undefined),
-          ),
+        readBody: () => readBody(c),
+        runHandler,
       });
       outliveResponse(c, handling.then(resolve, reject));
     });
+    if (thrown) throw thrown.error;
     if (!reply) return;
     for (const [name, value] of Object.entries(reply.headers)) {
       headers.delete(name);
@@ -112,10 +74,13 @@ export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandl
     }
     setResponse(c, reply.body, reply.status, headers);
   };
+  return Object.assign(middleware, gate.controls);
 }
 
 /** Workers end a request's work when its client leaves, unless told to wait. */
 function outliveResponse(c: Context, work: Promise<unknown>): void {
+  // Node has no such context, and Hono's throw is costly.
+  if (c.env?.outgoing) return;
   try {
     c.executionCtx.waitUntil(work);
   } catch {

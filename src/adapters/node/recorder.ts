@@ -1,13 +1,10 @@
 import { Buffer } from 'node:buffer';
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { ignore } from '../../engine/events.js';
-import { IdempotencyError } from '../../idempotency/errors.js';
-import type { Gate, Recording } from '../../idempotency/http/gate.js';
-import type { Reply, ReplyHeaders } from '../../idempotency/http/reply.js';
+import { ByteCollector } from '../../idempotency/http/byte-collector.js';
+import type { Recording } from '../../idempotency/http/recording.js';
+import type { ReplyHeaders } from '../../idempotency/http/reply.js';
 import { hideDisconnect } from './disconnect.js';
-
-/** A handler whose client has left may have stopped without a word. Its lease is renewed for so many leases more. */
-const LEASES_AFTER_DISCONNECT = 10;
 
 type Write = (...args: unknown[]) => unknown;
 
@@ -24,48 +21,55 @@ export function setHeaders(res: ServerResponse, headers: unknown): void {
 
 function resetHeaders(res: ServerResponse, headers: ReplyHeaders): void {
   for (const name of res.getHeaderNames()) if (!(name in headers)) res.removeHeader(name);
-  for (const [name, value] of Object.entries(headers)) {
+  for (const name in headers) {
+    const value = headers[name];
     if (value !== undefined && res.getHeader(name) !== value) res.setHeader(name, value);
   }
 }
+
+type Pretended = 'headersSent' | 'writableEnded';
+
+const RECORDER = Symbol('recorder');
+
+const pretence = (name: Pretended): PropertyDescriptor => ({
+  configurable: true,
+  get(this: { [RECORDER]: Recorder }): boolean {
+    return this[RECORDER].pretends(name) || Reflect.get(Object.getPrototypeOf(this), name, this);
+  },
+});
+
+/** Frameworks read these to learn whether the handler has answered. All responses share the getters, which keeps them fast. */
+const PRETENCES = { headersSent: pretence('headersSent'), writableEnded: pretence('writableEnded') };
 
 /**
  * Records what a handler writes to a Node response. Chunks go out as they come, but the last waits for the store,
  * so that a client that has its answer finds it stored. In a transaction, everything waits for the commit.
  */
 export class Recorder {
-  /** Settles when the handler has ended its response, or has written more than can be kept. */
-  readonly reply: Promise<Reply>;
   readonly #res: ServerResponse;
-  readonly #gate: Gate<never>;
   readonly #recording: Recording;
   /** Set by earlier middleware, and so afresh for each replay. */
   readonly #inherited: ReplyHeaders;
   readonly #original: Record<'writeHead' | 'write' | 'end', Write>;
   readonly #showDisconnect: () => void;
-  readonly #chunks: Buffer[] = [];
-  readonly #held: (() => unknown)[] = [];
+  readonly #body = new ByteCollector();
+  /** What has been written and not yet sent, if anything has. */
+  #held: ByteCollector | undefined;
+  /** Set once the handler has called `end`. */
+  #ending: { chunk: Buffer; callback: unknown } | undefined;
   #head: { status: number; message: string; headers: OutgoingHttpHeaders } | undefined;
   #size = 0;
   #mode: 'recording' | 'passing' | 'muted' = 'recording';
   #isImplicitHead = false;
   #isHeadSent = false;
-  #isEnded = false;
   #isClientGone = false;
-  #cancelTimer = ignore;
   #freeSocket = ignore;
-  #resolve: (reply: Reply) => void = ignore;
-  #reject: (error: unknown) => void = ignore;
 
-  constructor(res: ServerResponse, gate: Gate<never>, recording: Recording, inherited: ReplyHeaders) {
+  constructor(res: ServerResponse, recording: Recording, inherited: ReplyHeaders) {
     this.#res = res;
-    this.#gate = gate;
     this.#recording = recording;
     this.#inherited = inherited;
-    this.reply = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
+    Object.defineProperties(Object.assign(res, { [RECORDER]: this }), PRETENCES);
     this.#original = {
       writeHead: this.#intercept('writeHead', (args) => this.#writeHead(args)),
       write: this.#intercept('write', (args) => this.#write(args)),
@@ -73,22 +77,23 @@ export class Recorder {
     };
     this.#intercept('flushHeaders', () => this.#write([Buffer.alloc(0)]));
     const destroy = this.#intercept('destroy', (args) => {
-      if (this.#head) this.breakOff();
+      if (this.#head) recording.breakOff();
       return destroy(...args);
     });
-    this.#showDisconnect = hideDisconnect(res, () => this.#onDisconnect());
-  }
-
-  /** The handler will never finish its response. */
-  breakOff(): void {
-    this.#reject(new IdempotencyError('outcome-unknown'));
+    this.#showDisconnect = hideDisconnect(res, () => {
+      this.#isClientGone = true;
+      recording.onClientGone();
+    });
   }
 
   /** Lets the handler's response go out. */
   flush(): void {
-    this.#stop();
+    this.#mode = 'passing';
     try {
-      for (const send of this.#held) send();
+      this.#sendHead();
+      if (this.#held) this.#original.write(this.#held.bytes());
+      const { chunk, callback } = this.#ending ?? {};
+      if (chunk) this.#original.end(chunk.length ? chunk : undefined, callback);
     } finally {
       this.#freeSocket();
     }
@@ -98,7 +103,7 @@ export class Recorder {
   /** Sends something else in place of the handler's response, or cuts the connection if it is too late for that. */
   replace(send: () => void): void {
     const res = this.#res;
-    this.#stop();
+    this.#mode = 'passing';
     if (this.#isHeadSent) res.destroy();
     else {
       resetHeaders(res, this.#inherited);
@@ -131,34 +136,34 @@ export class Recorder {
     res.statusCode = status as number;
     if (typeof message === 'string') res.statusMessage = message;
     setHeaders(res, typeof message === 'string' ? headers : (headers ?? message));
-    if (this.#recording.mustMark(res.statusCode)) res.setHeader('x-should-retry', 'false');
+    if (this.#recording.begin(res.statusCode, res.hasHeader('retry-after'))) res.setHeader('x-should-retry', 'false');
     this.#head = { status: res.statusCode, message: res.statusMessage, headers: res.getHeaders() };
-    this.#pretend('headersSent');
     return res;
   }
 
   #write(args: unknown[]): unknown {
-    if (this.#isEnded) return false;
+    if (this.#ending) return false;
     const callback = typeof args.at(-1) === 'function' ? (args.pop() as () => void) : undefined;
     const chunk = this.#keep(args);
     const isLast = this.#size >= Number(this.#head?.headers['content-length']);
-    if (!this.#isClientGone && !this.#gate.options.transact && !isLast) {
+    if (!this.#isClientGone && !this.#recording.holdsAll && !isLast) {
       this.#sendHead();
       return this.#original.write(chunk, callback);
     }
-    if (!this.#isClientGone) this.#hold(() => this.#original.write(chunk));
+    if (!this.#isClientGone) {
+      this.#held ??= new ByteCollector();
+      this.#held.add(chunk);
+    }
     if (callback) process.nextTick(callback);
     return true;
   }
 
   #end(args: unknown[]): ServerResponse {
-    if (this.#isEnded) return this.#res;
+    if (this.#ending) return this.#res;
     this.#isImplicitHead = !this.#head;
     const callback = typeof args.at(-1) === 'function' ? args.pop() : undefined;
     const chunk = this.#keep(args[0] ? args : [Buffer.alloc(0)]);
-    this.#isEnded = true;
-    this.#pretend('writableEnded');
-    this.#hold(() => this.#original.end(chunk.length ? chunk : undefined, callback));
+    this.#ending = { chunk, callback };
     this.#holdSocket();
     this.#finish();
     return this.#res;
@@ -186,9 +191,8 @@ export class Recorder {
     // Through the response, so that middleware inside us can add its headers.
     if (!this.#head) this.#res.writeHead(this.#res.statusCode);
     this.#size += chunk.length;
-    if (this.#size <= this.#gate.maxRecordedBytes) this.#chunks.push(chunk);
-    else if (!this.#gate.options.transact) this.#finish();
-    else this.#reject(new IdempotencyError('handler-failed', 'its response is too large to hold until the commit'));
+    if (this.#size <= this.#recording.maxBytes) this.#body.add(chunk);
+    else this.#finish();
     return chunk;
   }
 
@@ -196,15 +200,8 @@ export class Recorder {
     const { status, headers: all } = this.#head as { status: number; headers: OutgoingHttpHeaders };
     const headers: ReplyHeaders = {};
     for (const name in all) if (all[name] !== this.#inherited[name]) headers[name] = all[name];
-    const isWhole = this.#size <= this.#gate.maxRecordedBytes;
-    this.#resolve({ status, headers, body: isWhole ? Buffer.concat(this.#chunks) : undefined });
-  }
-
-  #hold(send: () => unknown): void {
-    this.#held.push(() => {
-      this.#sendHead();
-      send();
-    });
+    const isWhole = this.#size <= this.#recording.maxBytes;
+    this.#recording.finish({ status, headers, body: isWhole ? this.#body.bytes() : undefined });
   }
 
   /** Node would have refused changes made after the head, so they are undone. */
@@ -213,7 +210,6 @@ export class Recorder {
     const head = this.#head;
     if (this.#isHeadSent || !head) return;
     this.#isHeadSent = true;
-    Reflect.deleteProperty(res, 'headersSent');
     resetHeaders(res, head.headers);
     res.statusCode = head.status;
     res.statusMessage = head.message;
@@ -221,26 +217,9 @@ export class Recorder {
     if (!this.#isImplicitHead) this.#original.writeHead(head.status);
   }
 
-  /** Frameworks read these to learn whether the handler has answered. */
-  #pretend(name: 'headersSent' | 'writableEnded'): void {
-    Object.defineProperty(this.#res, name, { value: true, configurable: true });
-  }
-
-  #stop(): void {
-    this.#mode = 'passing';
-    this.#cancelTimer();
-    if (!this.#isHeadSent) Reflect.deleteProperty(this.#res, 'headersSent');
-    Reflect.deleteProperty(this.#res, 'writableEnded');
-  }
-
-  #onDisconnect(): void {
-    const { leaseMs, transact } = this.#gate.options;
-    const clock = this.#gate.protocol.access.upkeepClock;
-    this.#isClientGone = true;
-    this.#cancelTimer = clock.setTimer(() => {
-      // An endless stream, or a transaction that holds a connection, gets no longer than this.
-      if (this.#head || transact) this.breakOff();
-      else this.#cancelTimer = clock.setTimer(this.#recording.stopRenewing, leaseMs * (LEASES_AFTER_DISCONNECT - 1));
-    }, leaseMs);
+  /** Whether the handler has done what the response's `name` tells of, although Node has not yet been told. */
+  pretends(name: Pretended): boolean {
+    if (this.#mode !== 'recording') return false;
+    return name === 'writableEnded' ? !!this.#ending : !!this.#head && !this.#isHeadSent;
   }
 }

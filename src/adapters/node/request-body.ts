@@ -4,9 +4,10 @@ import { createReadStream } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import type { Fields } from '../../classify/verdict.js';
 import { fail } from '../../control/check.js';
+import { sha256 } from '../../idempotency/digest.js';
 import { IdempotencyError } from '../../idempotency/errors.js';
-import type { RequestBody } from '../../idempotency/http/fingerprint.js';
-import { sha256 } from '../../idempotency/identity.js';
+import { ByteCollector } from '../../idempotency/http/byte-collector.js';
+import type { RequestBody } from '../../idempotency/http/payload/fingerprint.js';
 
 const EMPTY = Buffer.alloc(0);
 
@@ -19,15 +20,15 @@ export const isUnread = (req: IncomingMessage): boolean =>
  */
 export function peekBody(req: IncomingMessage, checkSize: (bytes: number) => void): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = req.readableLength ? [req.read()] : [];
-    const [buffered = EMPTY] = chunks;
+    const buffered: Buffer = req.readableLength ? req.read() : EMPTY;
     if (req.complete) {
       req.unshift(buffered);
       checkSize(buffered.length);
       return resolve(buffered);
     }
     const { push } = req;
-    let size = buffered.length;
+    const collector = new ByteCollector();
+    collector.add(buffered);
     const onClose = (): void => reject(new IdempotencyError('handler-failed', 'the request was cut off'));
     const stop = (): void => {
       req.push = push;
@@ -35,16 +36,15 @@ export function peekBody(req: IncomingMessage, checkSize: (bytes: number) => voi
     };
     req.push = (chunk: Buffer | string | null) => {
       if (chunk === null) {
-        const body = Buffer.concat(chunks);
+        const body = collector.bytes();
         stop();
         resolve(body);
         req.push(body);
         return req.push(null);
       }
-      chunks.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
-      size += Buffer.byteLength(chunk);
+      collector.add(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
       try {
-        checkSize(size);
+        checkSize(collector.size);
       } catch (error) {
         stop();
         reject(error);
@@ -75,17 +75,20 @@ async function fileIdentity(file: Fields): Promise<unknown> {
 }
 
 /** The body of a request that a parser has already read. */
-export async function parsedBody(
+export function parsedBody(
   headers: IncomingMessage['headers'],
   { body, file, files }: Fields,
-): Promise<RequestBody> {
+): RequestBody | Promise<RequestBody> {
   const isEmpty = !headers['transfer-encoding'] && !Number(headers['content-length']);
   if (body === undefined && isEmpty) return EMPTY;
   if (body === undefined) fail('the request body was read but not kept: mount idempotent() before whatever reads it');
-  const fields = Object.entries<Fields | Fields[]>({ ...(file && { file }), ...(typeof files === 'object' && files) });
-  if (!fields.length) return { parsed: body };
+  if (!file && !files) return { parsed: body };
+  return withUploads(body, { ...(file && { file }), ...(typeof files === 'object' && files) });
+}
+
+async function withUploads(body: unknown, fields: Record<string, Fields | Fields[]>): Promise<RequestBody> {
   const uploads = await Promise.all(
-    fields.map(async ([name, list]) => [name, await Promise.all([list].flat().map(fileIdentity))]),
+    Object.entries(fields).map(async ([name, list]) => [name, await Promise.all([list].flat().map(fileIdentity))]),
   );
-  return { parsed: [body, uploads] };
+  return { parsed: uploads.length ? [body, uploads] : body };
 }

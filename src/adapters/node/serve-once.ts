@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { IdempotencyError } from '../../idempotency/errors.js';
-import type { RequestBody } from '../../idempotency/http/fingerprint.js';
+import { ignore } from '../../engine/events.js';
 import type { Gate } from '../../idempotency/http/gate.js';
+import type { RequestBody } from '../../idempotency/http/payload/fingerprint.js';
 import type { Reply, ReplyHeaders } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
 import type { Awaitable } from '../../idempotency/store.js';
+import { hasLeft, keepBodyReadable } from './disconnect.js';
 import { Recorder, setHeaders } from './recorder.js';
+import { isUnread } from './request-body.js';
 
 /** What differs between the frameworks that are built on `node:http`. */
 export interface NodeExchange<Req> {
@@ -31,6 +33,7 @@ export function sendReply(res: ServerResponse, { status, headers, body }: Reply)
 export async function serveOnce<Req>(gate: Gate<Req>, exchange: NodeExchange<Req>): Promise<void> {
   const { request, req, res, target } = exchange;
   let recorder: Recorder | undefined;
+  let letBodyGo = ignore;
   const reply = await gate.handle({
     request,
     method: req.method as string,
@@ -41,17 +44,19 @@ export async function serveOnce<Req>(gate: Gate<Req>, exchange: NodeExchange<Req
       gate.checkSize(Number(req.headers['content-length']));
       return exchange.readBody();
     },
-    async record(recording) {
-      // Node discards the unread body of a client that has left, so the handler would store a false failure.
-      if (res.destroyed || req.socket?.destroyed) {
+    runHandler(recording) {
+      // Node may have discarded the body already, and the handler would store a false failure.
+      if (hasLeft(req, res)) {
         recording.context.release();
-        throw new IdempotencyError('handler-failed', 'the client has left');
+        recording.breakOff();
+        return;
       }
-      recorder = new Recorder(res, gate as Gate<never>, recording, exchange.inheritedHeaders());
+      recorder = new Recorder(res, recording, exchange.inheritedHeaders());
       exchange.runHandler(recording.context);
-      return recorder.reply;
+      if (req.complete && isUnread(req)) letBodyGo = keepBodyReadable(req);
     },
   });
+  letBodyGo();
   try {
     if (!reply) recorder?.flush();
     else if (recorder) recorder.replace(() => sendReply(res, reply));
@@ -61,7 +66,7 @@ export async function serveOnce<Req>(gate: Gate<Req>, exchange: NodeExchange<Req
     }
   } catch (error) {
     // Node has refused a status or a header. Without us, the handler's own call would have thrown.
-    gate.protocol.access.tell(error);
+    gate.report(error);
     res.destroy();
   }
 }

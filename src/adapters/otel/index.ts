@@ -2,7 +2,8 @@ import { type Attributes, type MeterProvider, metrics, trace } from '@openteleme
 import type { Fields } from '../../classify/verdict.js';
 import { fail, isObject, withOptions } from '../../control/check.js';
 import type { PolicyEvent } from '../../engine/events.js';
-import { instrumentsOf, labelOf, POLICY, watchState } from './instruments.js';
+import type { IdempotencyEvent } from '../../idempotency/events.js';
+import { type Instruments, instrumentsOf, labelOf, POLICY, watchState } from './instruments.js';
 import { isOrigin } from './labels.js';
 
 /** Options of `telemetry`. */
@@ -17,17 +18,26 @@ function errorType(error: unknown, status: number | undefined): string {
   return `${status ?? code ?? cause?.code ?? name ?? '_OTHER'}`;
 }
 
-/** Makes an `onEvent` that records metrics, and span events on the caller's span. One can serve every policy. */
-export function telemetry(options?: TelemetryOptions): (event: PolicyEvent) => void {
+function recordKeyedCall(event: IdempotencyEvent, { keyedCalls }: Instruments): void {
+  const labels = {
+    'secondwind.event': event.type,
+    ...(event.type === 'refused' && { 'secondwind.reason': event.code }),
+  };
+  keyedCalls.add(1, labels);
+  trace.getActiveSpan()?.addEvent('secondwind.idempotency', labels);
+}
+
+/** Makes an `onEvent` that records metrics, and events on the caller's span. One can serve every policy and middleware. */
+export function telemetry(options?: TelemetryOptions): (event: PolicyEvent | IdempotencyEvent) => void {
   if (isObject(options) && options.type) fail('pass telemetry(), with its parentheses');
   const rules = { meterProvider: (value: unknown) => !(value as MeterProvider | null)?.getMeter && 'a MeterProvider' };
   const { meterProvider } = withOptions<TelemetryOptions>({}, options, rules);
   const httpLabels = new Set<string>();
 
   return (event) => {
-    const { attempts, failures, hedges, giveUps, duration } = instrumentsOf(
-      meterProvider ?? metrics.getMeterProvider(),
-    );
+    const instruments = instrumentsOf(meterProvider ?? metrics.getMeterProvider());
+    if (!('policy' in event)) return recordKeyedCall(event, instruments);
+    const { attempts, failures, hedges, giveUps, duration } = instruments;
     const label = labelOf(event.policy);
     const labels = { [POLICY]: label };
     const addToSpan = (attributes: Attributes): unknown =>

@@ -21,7 +21,7 @@ export function watchState(label: string, stats: () => PolicyStats): void {
   forgetWhenCollected.register(stats, source);
 }
 
-export interface Instruments extends Record<'attempts' | 'failures' | 'hedges' | 'giveUps', Counter> {
+export interface Instruments extends Record<'attempts' | 'failures' | 'hedges' | 'giveUps' | 'keyedCalls', Counter> {
   readonly duration: Histogram;
 }
 
@@ -68,6 +68,7 @@ function createInstruments(provider: MeterProvider): Instruments {
     failures: counter('failures', 'Attempts that failed'),
     hedges: counter('hedges', 'Copies sent of a slow attempt'),
     giveUps: counter('give_ups', 'Calls that ended without success'),
+    keyedCalls: counter('idempotency.events', 'Keyed calls that ran, were replayed or refused, and what went wrong'),
     duration: meter.createHistogram('secondwind.call.duration', {
       description: 'The time of a whole call, waits included',
       unit: 's',

@@ -1,4 +1,4 @@
-import { aBoolean, aCount, aFunction, aString, check, type Rule } from '../../control/check.js';
+import { aBoolean, aCount, aFunction, aString, check, fail, type Rule } from '../../control/check.js';
 import type { Reconciliation } from '../../engine/options.js';
 import type { Scope } from '../identity.js';
 import { type ProtocolOptions, type ProtocolSettings, protocolSettings } from '../options.js';
@@ -15,7 +15,7 @@ export interface IdempotentOptions<Req, Tx = unknown> extends ProtocolOptions<Tx
   transact?: boolean;
   /** A larger keyed request gets 413. Default 16 MiB. */
   maxBodyBytes?: number;
-  /** Finds out, after a crash, whether the request was applied. `key` is the derived key that the crashed run had. */
+  /** Finds out, after an unknown outcome, whether the request was applied. `key` is the derived key that it had. */
   recover?: (crash: { key: string; request: Req }) => Reconciliation<Response> | PromiseLike<Reconciliation<Response>>;
 }
 
@@ -39,5 +39,6 @@ export function httpSettings<Req>(options: IdempotentOptions<Req, unknown>): Htt
   };
   const settings = protocolSettings<HttpSettings<Req>>(options, defaults, rules);
   check('scope', settings.scope, aScope);
+  if (settings.isolation && !settings.transact) fail('isolation needs transact: true');
   return { ...settings, header: settings.header.trim().toLowerCase() };
 }

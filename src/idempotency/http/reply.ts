@@ -1,7 +1,9 @@
 import { Buffer } from 'node:buffer';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { fail } from '../../control/check.js';
 import { asBuffer } from '../encode.js';
 import { damaged, IdempotencyError, titleOf } from '../errors.js';
+import type { Replay } from '../job.js';
 
 export type ReplyHeaders = Record<string, string | number | string[] | undefined>;
 
@@ -18,8 +20,8 @@ const TRANSIENT_HEADER = /^(connection|keep-alive|transfer-encoding|content-leng
 const CREDENTIAL_HEADER =
   /cookie|authorization|authentication-info|secret|jwt|api-?key|(auth|access|refresh|[cx]srf|session|security|id)-?token/;
 
-/** A stored failure will only be replayed, so a retry is useless. */
-export const isFinalFailure = (status: number): boolean => status >= 500 || status === 429;
+/** Frameworks pass on the status of an error thrown halfway through a handler, so these leave its outcome unknown. */
+export const isFailureStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
 
 /** The stored form: a line of JSON, then the body in base64. */
 export function toResult({ status, headers, body }: Reply): string {
@@ -29,6 +31,13 @@ export function toResult({ status, headers, body }: Reply): string {
   }
   const head = JSON.stringify({ status, headers: kept });
   return body ? `${head}\n${asBuffer(body).toString('base64')}` : head;
+}
+
+/** The stored form of a response that `recover` found, or that `settle` was given. */
+export async function resultOfResponse(response: Response): Promise<string> {
+  if (typeof response?.arrayBuffer !== 'function') fail('the value must be a Response, such as Response.json(receipt)');
+  const body = new Uint8Array(await response.arrayBuffer());
+  return toResult({ status: response.status, headers: Object.fromEntries(response.headers), body });
 }
 
 /** The status and headers that were stored, or `undefined` if no server could send them. */
@@ -45,7 +54,7 @@ function headOf(text: string): Omit<Reply, 'body'> | undefined {
   }
 }
 
-export function replayOf(result: string): Reply {
+export function replayOf({ result, isFinal }: Replay): Reply {
   const bodyAt = result.indexOf('\n') + 1;
   const head = headOf(bodyAt ? result.slice(0, bodyAt) : result);
   if (!head) return problemOf(damaged());
@@ -57,20 +66,20 @@ export function replayOf(result: string): Reply {
         location: headers.location,
       });
   reply.headers['idempotent-replayed'] = 'true';
-  if (isFinalFailure(status)) reply.headers['x-should-retry'] = 'false';
+  if (isFinal && isFailureStatus(status)) reply.headers['x-should-retry'] = 'false';
   return reply;
 }
 
 /** RFC 9457 problem details. */
-export function problemOf({ code, status, message, retryAfterMs }: IdempotencyError, extra?: object): Reply {
+export function problemOf({ code, status, detail, retryAfterMs }: IdempotencyError, extra?: object): Reply {
   const headers: ReplyHeaders = { 'content-type': 'application/problem+json' };
   if (retryAfterMs) headers['retry-after'] = `${retryAfterMs / 1000}`;
-  if (retryAfterMs || status === 500) headers['x-should-retry'] = `${!!retryAfterMs}`;
+  if (retryAfterMs || status >= 500) headers['x-should-retry'] = `${status !== 500}`;
   const problem = {
     type: `urn:secondwind:problem:${code}`,
     title: titleOf(code),
     status,
-    detail: message,
+    detail,
     code,
     ...extra,
   };

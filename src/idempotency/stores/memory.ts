@@ -1,13 +1,14 @@
 import { aCount, withOptions } from '../../control/check.js';
 import { type Clock, systemClock } from '../../control/system.js';
 import { aClock } from '../../engine/options.js';
-import type { IdempotencyStore, RecordUpdate } from '../store.js';
+import type { IdempotencyStore, RecordUpdate, UnsettledKey } from '../store.js';
+import { oldest } from './oldest.js';
 
-/** Options of `memoryStore`. When either limit is reached, new keys are refused until old ones expire. */
+/** Options of `memoryStore`. When it is full, new keys are refused until old ones expire. */
 export interface MemoryStoreOptions {
   /** Default 1,000,000. */
   maxKeys?: number;
-  /** The total length of the stored results. Default 256 MiB. */
+  /** The total length of the stored results. Default 256 MiB. Unless this is higher, records take at most a sixth of the heap. */
   maxBytes?: number;
   /** Default: the real clock. */
   clock?: Clock;
@@ -23,6 +24,18 @@ const SWEEP_GAP_MS = 1000;
 /** More than one, so that the sweep outruns the writes. */
 const CHECKS_PER_CLAIM = 2;
 
+/** The heap that a record takes besides its result, measured on Node 20 and rounded up. */
+const RECORD_BYTES = 500;
+/** V8's limit counts its young generation, which holds no records, and the application needs room too. */
+const SHARE_OF_HEAP = 1 / 6;
+
+/** Workers do not say how large their heap is. */
+const heapLimit = (): number =>
+  globalThis.process?.getBuiltinModule?.('node:v8')?.getHeapStatistics().heap_size_limit || Infinity;
+
+/** V8 keeps a text at two bytes a character once it has been made from any text that needs that. */
+const heapBytes = (records: number, characters: number): number => records * RECORD_BYTES + characters * 2;
+
 /** Keeps records in this process. They are lost when it ends, and other processes do not see them. */
 export function memoryStore(options?: MemoryStoreOptions): IdempotencyStore<never> {
   const defaults = { maxKeys: 1_000_000, maxBytes: 256 * 2 ** 20, clock: systemClock };
@@ -31,6 +44,7 @@ export function memoryStore(options?: MemoryStoreOptions): IdempotencyStore<neve
     maxBytes: aCount,
     clock: aClock,
   });
+  const maxHeapBytes = Math.max(heapLimit() * SHARE_OF_HEAP, 2 * (options?.maxBytes ?? 0));
   const entries = new Map<string, Entry>();
   let bytes = 0;
   /** No record expires sooner. */
@@ -38,7 +52,8 @@ export function memoryStore(options?: MemoryStoreOptions): IdempotencyStore<neve
   let sweep: Iterator<string, undefined> | undefined;
   let sweptAt = -Infinity;
 
-  const isFull = (): boolean => entries.size >= maxKeys || bytes >= maxBytes;
+  const isFull = (): boolean =>
+    entries.size >= maxKeys || bytes >= maxBytes || heapBytes(entries.size, bytes) >= maxHeapBytes;
 
   function live(id: string, now: number): Entry | undefined {
     const entry = entries.get(id);
@@ -74,7 +89,12 @@ export function memoryStore(options?: MemoryStoreOptions): IdempotencyStore<neve
         if (mustSweepAll) sweptAt = now;
         dropExpired(mustSweepAll ? entries.size + 1 : CHECKS_PER_CLAIM, now);
       }
-      if (isFull()) throw new Error(`memoryStore is full (maxKeys ${maxKeys}, maxBytes ${maxBytes})`);
+      // A record with a result tells of work that is done, so it is never refused.
+      if (isFull() && record.result === undefined) {
+        const limits = `maxKeys ${maxKeys}, maxBytes ${maxBytes}, ${Math.round(maxHeapBytes / 2 ** 20)} MiB of heap`;
+        throw new Error(`memoryStore is full, with ${entries.size} records (its limits: ${limits})`);
+      }
+      bytes += record.result?.length ?? 0;
       entries.set(id, { record, writtenAt: now });
       noteExpiry(record, now);
     },
@@ -93,6 +113,16 @@ export function memoryStore(options?: MemoryStoreOptions): IdempotencyStore<neve
       bytes += record.result?.length ?? 0;
       noteExpiry(record, now);
       return true;
+    },
+
+    unsettled(limit) {
+      const now = clock.now();
+      const found: UnsettledKey[] = [];
+      for (const [key, { record, writtenAt }] of entries) {
+        const ageMs = now - writtenAt - record.leaseMs;
+        if (record.result === undefined && ageMs >= 0 && live(key, now)) found.push({ key, ageMs });
+      }
+      return oldest(found, limit);
     },
   };
 }

@@ -1,0 +1,107 @@
+import type { Context } from 'hono';
+import { fail } from '../../control/check.js';
+import { ignore } from '../../engine/events.js';
+import { ByteCollector } from '../../idempotency/http/byte-collector.js';
+import type { Recording } from '../../idempotency/http/recording.js';
+import { collect } from './bodies.js';
+
+const hasNoBody = (status: number): boolean => status === 204 || status === 205 || status === 304;
+
+/** Hono copies the old response's headers onto a new one, unless it is cleared first. */
+export function setResponse(c: Context, body: unknown, status: number, headers: Headers): void {
+  c.res = undefined;
+  c.res = new Response(hasNoBody(status) ? null : (body as BodyInit), { status, headers });
+}
+
+/** Reads a response's body to its end, or to the size that is recorded, whether or not its client reads too. */
+class BodyCopy {
+  readonly collector = new ByteCollector();
+  /** Says whether the body has ended within the size. */
+  readonly isWhole: Promise<boolean>;
+  readonly #reader: ReadableStreamDefaultReader<Uint8Array>;
+  #isCollecting = true;
+  #onProgress = ignore;
+
+  constructor(body: ReadableStream<Uint8Array>, maxBytes: number) {
+    this.#reader = body.getReader();
+    this.isWhole = collect(this.#reader, this.collector, maxBytes, () => this.#onProgress()).finally(() => {
+      this.#isCollecting = false;
+      this.#onProgress();
+    });
+  }
+
+  cancel(): void {
+    this.#reader.cancel().catch(ignore);
+  }
+
+  /** The body for the client: what has been collected, then any more. It ends only after `beforeEnd`. */
+  stream(beforeEnd: () => Promise<unknown>, onCancel: () => void): ReadableStream<Uint8Array> {
+    const { collector } = this;
+    let sent = 0;
+    const pull = async (client: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+      while (this.#isCollecting && sent === collector.size) {
+        await new Promise<void>((wake) => {
+          this.#onProgress = wake;
+        });
+      }
+      if (sent < collector.size) {
+        const chunk = new Uint8Array(collector.bytes().subarray(sent));
+        sent = collector.size;
+        return client.enqueue(chunk);
+      }
+      const { done, value } = await this.#reader.read();
+      if (!done) return client.enqueue(value);
+      await beforeEnd();
+      client.close();
+    };
+    const cancel = (): void => {
+      onCancel();
+      this.isWhole.then(() => this.cancel(), ignore);
+    };
+    return new ReadableStream({ pull, cancel });
+  }
+}
+
+/**
+ * Records the response that the handler has left in `c`, and puts an equal one in its place. If its body is slow to
+ * come, `onStreaming` is told that it must leave now, and only its end waits for `stored`.
+ */
+export async function recordResponse(
+  c: Context,
+  recording: Recording,
+  inherited: Headers,
+  stored: () => Promise<unknown>,
+  onStreaming: () => void,
+): Promise<void> {
+  if (!c.finalized) fail('the handler returned no response');
+  const { status, body } = c.res;
+  const headers = new Headers(c.res.headers);
+  if (recording.begin(status, headers.has('retry-after'))) headers.set('x-should-retry', 'false');
+  const own = Object.fromEntries([...headers].filter(([name, value]) => inherited.get(name) !== value));
+  const copy = new BodyCopy(body ?? new Blob().stream(), recording.maxBytes);
+  recording.completion.catch(() => copy.cancel());
+
+  let hasLeft = false;
+  const leave = (): void => {
+    hasLeft = true;
+    setResponse(
+      c,
+      copy.stream(stored, () => recording.onClientGone()),
+      status,
+      headers,
+    );
+    onStreaming();
+  };
+  const cancelTimer = recording.holdsAll ? ignore : recording.soon(leave);
+  try {
+    const whole = (await copy.isWhole) ? copy.collector.bytes() : undefined;
+    recording.finish({ status, headers: own, body: whole });
+    if (hasLeft) return;
+    if (whole) setResponse(c, whole, status, headers);
+    else if (!recording.holdsAll) leave();
+  } catch (cause) {
+    recording.breakOff(cause);
+  } finally {
+    cancelTimer();
+  }
+}
