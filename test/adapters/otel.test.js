@@ -8,6 +8,7 @@ import {
 } from '@opentelemetry/sdk-metrics';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { createFetch, createPolicy } from 'secondwind';
+import { createIdempotency, memoryStore } from 'secondwind/idempotency';
 import { telemetry } from 'secondwind/otel';
 import { expect, onTestFinished, test } from 'vitest';
 import { collectGarbage, down, rejection, times, virtual } from '../support/helpers.js';
@@ -92,4 +93,15 @@ test('labels stay few, however many origins there are', async () => {
   const attempts = Object.entries(await read()).filter(([series]) => series.startsWith('secondwind.attempts'));
   expect([attempts.length, ...attempts.slice(-2).map(([, count]) => count)]).toEqual([22, 1980, 1]);
   fetch.reset();
+});
+
+test("idempotency's events are counted, without their keys", async () => {
+  const { meterProvider, read } = sdk();
+  const { run } = createIdempotency({ store: memoryStore(), onEvent: telemetry({ meterProvider }) });
+  for (const payload of [1, 1, 1, 2]) await run({ key: 'k', scope: 's', payload }, () => 1).catch(() => {});
+  expect(await read()).toMatchObject({
+    'secondwind.idempotency.events ran': 1,
+    'secondwind.idempotency.events replayed': 2,
+    'secondwind.idempotency.events refused payload-mismatch': 1,
+  });
 });

@@ -23,14 +23,19 @@ async function sendOnNode(res, { status = 200, headers = {}, body }) {
   else res.end(body);
 }
 
+/** Lets a test reach `drain`, `unsettled` and `settle`. */
+const withControls = (server, middleware) => Object.assign(server, { controls: middleware });
+
 const anyBody = () => express.raw({ type: () => true, limit: '20mb' });
 
 const expressWith = (parserFirst) => (handler, options) => {
   const app = express().use((_, res, next) => next(void res.set('x-request-id', `${++requestId}`)));
   if (parserFirst) app.use(express.json({ limit: '20mb' }), anyBody());
-  if (options) app.use(onExpress.idempotent({ scope: userOf, ...options }));
+  const middleware = options && onExpress.idempotent({ scope: userOf, ...options });
+  if (middleware) app.use(middleware);
   app.use(anyBody(), async (req, res) => sendOnNode(res, await handler({ body: req.body, context: req.idempotency })));
-  return createServer(app.use((error, _req, res, _next) => res.status(error.statusCode ?? 500).send('failed')));
+  app.use((error, _req, res, _next) => res.status(error.statusCode ?? 500).send('failed'));
+  return withControls(createServer(app), middleware);
 };
 
 const honoWith = (parserFirst) => (handler, options) => {
@@ -40,7 +45,8 @@ const honoWith = (parserFirst) => (handler, options) => {
     if (parserFirst) await c.req.arrayBuffer();
     await next();
   });
-  if (options) app.use(onHono.idempotent({ scope: (c) => c.req.header('x-user'), ...options }));
+  const middleware = options && onHono.idempotent({ scope: (c) => c.req.header('x-user'), ...options });
+  if (middleware) app.use(middleware);
   app.all('*', async (c) => {
     const {
       status = 200,
@@ -50,19 +56,20 @@ const honoWith = (parserFirst) => (handler, options) => {
     return c.body(isStreamed(body) ? ReadableStream.from(body) : body, status, headers);
   });
   // Hono's server replaces the global Response by default, so that form comes last.
-  return createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: !parserFirst });
+  return withControls(createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: !parserFirst }), middleware);
 };
 
 /** Each makes a `node:http` server that is not yet listening. Without options it has no middleware of ours. */
 export const FRAMEWORKS = {
   'node:http'(handler, options) {
     const middleware = options ? onExpress.idempotent({ scope: userOf, ...options }) : (_req, _res, next) => next();
-    return createServer((req, res) => {
+    const server = createServer((req, res) => {
       res.setHeader('x-request-id', `${++requestId}`);
       middleware(req, res, async () =>
         sendOnNode(res, await handler({ body: await buffer(req), context: req.idempotency })),
       );
     });
+    return withControls(server, middleware);
   },
   'Express, parser first': expressWith(true),
   'Express, parser last': expressWith(false),
@@ -71,7 +78,8 @@ export const FRAMEWORKS = {
     app.removeAllContentTypeParsers();
     app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
     app.addHook('onRequest', async (_, reply) => void reply.header('x-request-id', `${++requestId}`));
-    if (options) app.register(onFastify.idempotent({ scope: userOf, ...options }));
+    const plugin = options && onFastify.idempotent({ scope: userOf, ...options });
+    if (plugin) app.register(plugin);
     app.all('*', async (request, reply) => {
       const { status = 200, headers = {}, body } = await handler({ body: request.body, context: request.idempotency });
       return reply
@@ -80,7 +88,7 @@ export const FRAMEWORKS = {
         .send(isStreamed(body) ? Readable.from(body, { objectMode: false }) : body);
     });
     await app.ready();
-    return app.server;
+    return withControls(app.server, plugin);
   },
   'Hono, parser first': honoWith(true),
   'Hono, parser last': honoWith(false),
