@@ -8,6 +8,12 @@ import { StringWriter, type TextWriter } from './text-writer.js';
 /** Also what ends a cycle. */
 export const DEEPEST = 500;
 
+export class TooDeepError extends TypeError {
+  constructor() {
+    super(`secondwind: a value is cyclic, or nested more than ${DEEPEST} deep`);
+  }
+}
+
 /** An object with such a key would be taken for a tag, or could not be assigned. It is written as a list of pairs. */
 export const isReservedKey = (key: string): boolean => key === '$type' || key === '__proto__';
 
@@ -52,7 +58,7 @@ class Encoder {
   value(value: unknown, depth: number): void {
     if (typeof value === 'string') this.#out.writeQuoted(value);
     else if (typeof value !== 'object' || value === null) this.#out.write(primitiveText(value));
-    else if (depth > DEEPEST) fail(`a value is cyclic, or nested more than ${DEEPEST} deep`);
+    else if (depth > DEEPEST) throw new TooDeepError();
     else if (Array.isArray(value)) this.#array(value, depth + 1);
     else if (value.constructor === Object && typeof (value as Fields).toJSON !== 'function')
       this.#object(value, depth + 1);

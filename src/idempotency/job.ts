@@ -1,5 +1,4 @@
 import { fail } from '../control/check.js';
-import { ignore } from '../engine/events.js';
 import type { Reconciliation } from '../engine/options.js';
 import type { IdempotencyContext } from './options.js';
 import type { Awaitable } from './store.js';
@@ -37,11 +36,11 @@ export class Run {
   readonly context: IdempotencyContext;
   isReleased = false;
   keepsWrites = false;
-  /** Lets the lease lapse, for a handler that may never finish. */
-  readonly stopRenewing: () => void;
+  /** Takes the lease or the transaction from a handler that has answered, or that may never. */
+  readonly letGo: () => void;
 
-  constructor(key: string, tx: unknown, stopRenewing = ignore) {
-    this.stopRenewing = stopRenewing;
+  constructor(key: string, tx: unknown, letGo: () => void) {
+    this.letGo = letGo;
     this.context = {
       key,
       tx,

@@ -71,6 +71,8 @@ export interface RecordStore {
 export interface TransactionStore extends RecordStore {
   /** Gives a function that undoes every write made after this call. Without it, a 4xx is rolled back and not stored. */
   savepoint?(): Promise<() => Promise<unknown>>;
+  /** The handler has just answered, so any further query of its own must be refused. */
+  endHandler?(): void;
 }
 
 /** Keeps idempotency records. `storeContract` from `secondwind/testing` checks one. */

@@ -22,7 +22,7 @@ export async function runInTransaction(
       if (met !== 'ours') return met;
 
       const undoWrites = job.mayDecline ? await access.ask(() => store.savepoint?.()) : undefined;
-      const run = new Run(record.id, tx);
+      const run = new Run(record.id, tx, () => store.endHandler?.());
       const { kind, result } = await job.perform(run).finally(() => access.emit({ type: 'ran', key: record.id }));
       if (run.isReleased || kind === 'failed') throw ROLL_BACK;
       if (kind === 'declined' && !run.keepsWrites) {
@@ -30,7 +30,10 @@ export async function runInTransaction(
         await access.ask(undoWrites);
       }
       const isStored = await access.ask(() => record.finish(result));
-      if (!isStored) throw new IdempotencyError('handler-failed', 'the handler ended its own transaction');
+      if (!isStored)
+        throw new IdempotencyError('handler-failed', undefined, {
+          cause: new Error('the handler ended its own transaction'),
+        });
       return 'ran';
     });
   } catch (error) {

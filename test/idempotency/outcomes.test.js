@@ -3,9 +3,13 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { PGlite } from '@electric-sql/pglite';
+import { createAdaptorServer } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import express from 'express';
+import { Hono } from 'hono';
 import { createFetch } from 'secondwind';
 import { idempotent } from 'secondwind/express';
+import * as onHono from 'secondwind/hono';
 import { createIdempotency, memoryStore } from 'secondwind/idempotency';
 import { postgresStore } from 'secondwind/postgres';
 import { virtualClock } from 'secondwind/testing';
@@ -160,7 +164,19 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, makeServer) => {
       ['or of a 5xx', ({ commit }) => commit() ?? { status: 500 }, [500, false, 0]],
       ['or of a throw', ({ commit }) => commit() ?? JSON.parse('{'), [500, false, 0]],
       ['a success after a failed query is not acknowledged', (own) => failedQuery(own).then(paid), [500, false, 0]],
-      ['nor is one after a hidden rollback', ({ tx }) => tx.query('/**/ ROLLBACK').then(paid), [500, false, 0]],
+      ['nor is one after a hidden rollback', ({ tx }) => tx.rollback().then(paid), [503, false, 0]],
+      [
+        'a commit behind a comment is refused',
+        ({ tx }) => tx.query('/* app */ -- x\n COMMIT').then(paid),
+        [500, false, 0],
+      ],
+      ['so is one in a script', ({ tx }) => tx.exec("SELECT ';'; COMMIT").then(paid), [500, false, 0]],
+      ['but not one in a string', ({ tx }) => tx.exec("SELECT E'\\'; commit', $x$; END$x$").then(paid), [201, true, 1]],
+      [
+        'a savepoint of its own hides nothing',
+        ({ tx }) => tx.query('SAVEPOINT secondwind').then(() => ({ status: 402 })),
+        [402, true, 0],
+      ],
     ])('%s', async (_, then, expected) => {
       expect(await (await setUpTransact(then)).outcome()).toEqual(expected);
     });
@@ -228,4 +244,34 @@ describe('on Express, before the parser, a handler never runs without its body',
     await middleware.drain();
     expect([(await send(url)).text, bodies]).toEqual(['1', [{ amount: 5 }]]);
   });
+});
+
+test('on Express, a handler that queries after responding is not acknowledged', async () => {
+  const options = { store: postgresStore(db), scope: 'single-tenant', transact: true, onError() {} };
+  const app = express().use(idempotent(options), async ({ idempotency: { tx } }, res) => {
+    await tx.query("INSERT INTO effects VALUES ('debit')");
+    res.sendStatus(201);
+    await tx.query("INSERT INTO effects VALUES ('credit')").catch(() => {});
+  });
+  const { problem } = await send((await listen(createServer(app))).url, { key: 'late' });
+  const { rows } = await db.query("SELECT FROM effects WHERE name IN ('debit', 'credit')");
+  expect([problem, rows]).toEqual(['handler-failed', []]);
+});
+
+test('on Express, a parsed body that is too deep to compare is refused', async () => {
+  const app = express().use(express.json(), idempotent({ store: memoryStore(), scope: 'single-tenant' }));
+  const body = '['.repeat(600) + ']'.repeat(600);
+  expect((await send((await listen(createServer(app))).url, { body })).problem).toBe('body-too-large');
+});
+
+test.each([
+  [false, [402, 500]],
+  [true, [500, 500]],
+])('on Hono, an answer written past it is never replayed as a success (transact: %s)', async (transact, statuses) => {
+  const app = new Hono()
+    .onError((_, c) => c.text('failed', 500))
+    .use(onHono.idempotent({ store: postgresStore(db), scope: () => `raw ${transact}`, transact }))
+    .post('/pay', (c) => c.env.outgoing.writeHead(402).end() && RESPONSE_ALREADY_SENT);
+  const { url } = await listen(createAdaptorServer({ fetch: app.fetch }));
+  expect([(await send(url)).status, (await send(url)).status]).toEqual(statuses);
 });

@@ -6,7 +6,7 @@ import type { Reply } from '../../idempotency/http/reply.js';
 import type { IdempotencyContext } from '../../idempotency/options.js';
 import type { IdempotencyControls } from '../../idempotency/protocol.js';
 import { peekBody } from './bodies.js';
-import { recordResponse, setResponse } from './response.js';
+import { recordResponse, setResponse, withoutRawResponse } from './response.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -42,7 +42,7 @@ export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandl
         else signal.addEventListener('abort', () => recording.onClientGone());
         c.set('idempotency', recording.context);
         try {
-          await next();
+          await (recording.holdsAll ? withoutRawResponse(c, next, recording) : next());
           await recordResponse(
             c,
             recording,

@@ -1,4 +1,4 @@
-import type { Context } from 'hono';
+import type { Context, Next } from 'hono';
 import { fail } from '../../control/check.js';
 import { ignore } from '../../engine/events.js';
 import { ByteCollector } from '../../idempotency/http/byte-collector.js';
@@ -11,6 +11,20 @@ const hasNoBody = (status: number): boolean => status === 204 || status === 205 
 export function setResponse(c: Context, body: unknown, status: number, headers: Headers): void {
   c.res = undefined;
   c.res = new Response(hasNoBody(status) ? null : (body as BodyInit), { status, headers });
+}
+
+/** On Node a handler can write past Hono, to `c.env.outgoing`. That answer would leave before its transaction commits. */
+export function withoutRawResponse(c: Context, next: Next, recording: Recording): Promise<void> {
+  const outgoing = c.env?.outgoing;
+  if (!outgoing) return next();
+  const { writeHead } = outgoing;
+  const restore = (): void => {
+    outgoing.writeHead = writeHead;
+  };
+  outgoing.writeHead = () => fail('under transact, return a Response: c.env.outgoing cannot be held until the commit');
+  // A handler that is cut off is answered for, and may never return.
+  recording.completion.catch(restore);
+  return next().finally(restore);
 }
 
 /** Reads a response's body to its end, or to the size that is recorded, whether or not its client reads too. */
@@ -74,6 +88,12 @@ export async function recordResponse(
   onStreaming: () => void,
 ): Promise<void> {
   if (!c.finalized) fail('the handler returned no response');
+  const outgoing = c.env?.outgoing;
+  if (outgoing?.headersSent) {
+    // The handler has written past Hono, so only its status is known.
+    recording.begin(outgoing.statusCode, false);
+    return recording.finish({ status: outgoing.statusCode, headers: {}, body: undefined });
+  }
   const { status, body } = c.res;
   const headers = new Headers(c.res.headers);
   if (recording.begin(status, headers.has('retry-after'))) headers.set('x-should-retry', 'false');

@@ -81,7 +81,7 @@ export class Recording {
     const { upkeepClock } = this.#access;
     if (this.#isOver || this.#cancelTimer !== ignore) return;
     const abandon = (): void => {
-      this.#run.stopRenewing();
+      this.#run.letGo();
       this.#onAbandoned();
     };
     this.#cancelTimer = upkeepClock.setTimer(() => {
@@ -99,6 +99,7 @@ export class Recording {
 
   #end(): void {
     this.#isOver = true;
+    this.#run.letGo();
     this.#cancelTimer();
   }
 }

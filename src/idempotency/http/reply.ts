@@ -61,10 +61,13 @@ export function replayOf({ result, isFinal }: Replay): Reply {
   const { status, headers } = head;
   const reply = bodyAt
     ? { status, headers, body: Buffer.from(result.slice(bodyAt), 'base64') }
-    : problemOf(new IdempotencyError('result-not-stored', `its ${status} response was too large`), {
-        originalStatus: status,
-        location: headers.location,
-      });
+    : problemOf(
+        new IdempotencyError('result-not-stored', `its ${status} response was too large, or could not be seen`),
+        {
+          originalStatus: status,
+          location: headers.location,
+        },
+      );
   reply.headers['idempotent-replayed'] = 'true';
   if (isFinal && isFailureStatus(status)) reply.headers['x-should-retry'] = 'false';
   return reply;

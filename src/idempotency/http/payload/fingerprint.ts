@@ -1,6 +1,7 @@
 import { Buffer, isUtf8 } from 'node:buffer';
 import { Digest, sha256 } from '../../digest.js';
-import { asBuffer, writeCanonical } from '../../encode.js';
+import { asBuffer, DEEPEST, TooDeepError, writeCanonical } from '../../encode.js';
+import { IdempotencyError } from '../../errors.js';
 import { sortedFields, writeSortedForm } from './form.js';
 import { writeCanonicalJson } from './json.js';
 
@@ -40,7 +41,13 @@ function hashWithBody(head: string, body: RequestBody, contentType: string): str
     if (ArrayBuffer.isView(parsed)) return hashWithBody(head, asBuffer(parsed), contentType);
     if (typeof parsed === 'string' && !/json/i.test(contentType))
       return hashWithBody(head, Buffer.from(parsed), contentType);
-    return hashOf(`${head}json `, (digest) => writeCanonical(parsed, digest));
+    try {
+      return hashOf(`${head}json `, (digest) => writeCanonical(parsed, digest));
+    } catch (error) {
+      throw error instanceof TooDeepError
+        ? new IdempotencyError('body-too-large', `it is nested more than ${DEEPEST} deep`)
+        : error;
+    }
   }
   const bytes = asBuffer(body);
   const type = contentType.split(';')[0]?.trim().toLowerCase() ?? '';

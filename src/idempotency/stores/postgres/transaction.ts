@@ -16,6 +16,8 @@ const LONGEST_SETTING_MS = 2 ** 31 - 1;
 /** A handler's query that is still running this long into a rollback is ended by force. */
 const ROLLBACK_PATIENCE_MS = 250;
 
+/** A handler's savepoint of the same name would hide ours. */
+const SAVEPOINT = '"secondwind: before the handler"';
 const READ_ID = 'SELECT txid_current()::text AS id';
 /** `backend_xid` holds the low 32 bits of a transaction's id. */
 const TERMINATE = `SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity
@@ -35,10 +37,14 @@ function endingError(error: unknown, { lastFailure }: HandlerClient): unknown {
 
 function storeIn(query: Query, sql: Statements, handler: HandlerClient, transactionId: unknown): TransactionStore {
   const owners = new Map<string, string>();
+  let isUndone = false;
   /** Runs a statement that comes after the handler's own. */
-  function afterHandler(text: string, values?: unknown[]): Promise<unknown[]> {
+  async function afterHandler(text: string, values?: unknown[]): Promise<unknown[]> {
     handler.close();
-    return query(text, values).catch((error) => Promise.reject(endingError(error, handler)));
+    const rows = await query(text, values).catch((error) => Promise.reject(endingError(error, handler)));
+    if (isUndone || !handler.hasQueriedLate) return rows;
+    const cause = new Error('a handler queried tx after it had answered: await every query first');
+    throw new IdempotencyError('handler-failed', 'nothing was committed', { cause });
   }
   return {
     async claim(id, record) {
@@ -57,9 +63,13 @@ function storeIn(query: Query, sql: Statements, handler: HandlerClient, transact
       if (isReplaced && record) owners.set(id, record.owner);
       return isReplaced;
     },
+    endHandler: () => handler.close(),
     async savepoint() {
-      await query('SAVEPOINT secondwind');
-      return () => afterHandler('ROLLBACK TO SAVEPOINT secondwind');
+      await query(`SAVEPOINT ${SAVEPOINT}`);
+      return () => {
+        isUndone = true;
+        return afterHandler(`ROLLBACK TO SAVEPOINT ${SAVEPOINT}`);
+      };
     },
   };
 }
