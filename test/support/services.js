@@ -1,7 +1,7 @@
 // Starts real servers on free loopback ports. Each gives `stop`, which ends only the process that it started.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -23,10 +23,12 @@ const initdb = locate('initdb', postgresFolders);
 export const PROGRAMS = {
   'redis-server': locate('redis-server'),
   postgresql: initdb,
+  pgbouncer: locate('pgbouncer', ['/usr/sbin']),
   'mariadb-server': locate('mariadbd', ['/usr/sbin']),
 };
 export const hasRedis = !!PROGRAMS['redis-server'];
 export const hasPostgres = !!initdb;
+export const hasPgBouncer = !!PROGRAMS.pgbouncer;
 export const hasMariaDb = !!PROGRAMS['mariadb-server'];
 
 export async function freePort() {
@@ -75,14 +77,33 @@ export async function startRedis({ port, flags = [] } = {}) {
   };
 }
 
+/** One Sentinel, which knows the Redis at `masterPort` as `main`. */
+export async function startSentinel(masterPort) {
+  const port = await freePort();
+  const dir = mkdtempSync(join(tmpdir(), 'sentinel-'));
+  const file = join(dir, 'sentinel.conf');
+  writeFileSync(file, `port ${port}\nbind 127.0.0.1\ndir ${dir}\nsentinel monitor main 127.0.0.1 ${masterPort} 1\n`);
+  const { stop } = await startProcess(PROGRAMS['redis-server'], [file, '--sentinel'], /\+monitor/);
+  return {
+    port,
+    url: `redis://127.0.0.1:${port}`,
+    stop: () => stop().then(() => rmSync(dir, { recursive: true, force: true })),
+  };
+}
+
+/** The options with which to spawn a program that refuses to run as root, in a new folder of its own. */
+function unprivileged(folderPrefix) {
+  const cwd = mkdtempSync(join(tmpdir(), folderPrefix));
+  if (process.getuid?.() !== 0) return { cwd };
+  const [uid, gid] = ['-u', '-g'].map((flag) => Number(execFileSync('id', [flag, 'nobody'])));
+  chownSync(cwd, uid, gid);
+  return { cwd, uid, gid };
+}
+
 export async function startPostgres({ fsync = false } = {}) {
   const port = await freePort();
-  const dir = mkdtempSync(join(tmpdir(), 'postgres-'));
-  // PostgreSQL refuses to run as root.
-  const idOf = (flag) => Number(execFileSync('id', [flag, 'nobody']));
-  const user = process.getuid?.() === 0 ? { uid: idOf('-u'), gid: idOf('-g') } : {};
-  if (user.uid) chownSync(dir, user.uid, user.gid);
-  const options = { ...user, cwd: dir };
+  const options = unprivileged('postgres-');
+  const dir = options.cwd;
   execFileSync(initdb, ['-D', dir, '-U', 'test', '-A', 'trust', '-E', 'UTF8', '--no-sync'], options);
   const args = ['-D', dir, '-p', port, '-h', '127.0.0.1', '-k', '', ...(fsync ? [] : ['-F'])];
   const start = () => startProcess(join(initdb, '../postgres'), args, /ready to accept/, options);
@@ -95,6 +116,30 @@ export async function startPostgres({ fsync = false } = {}) {
       server = await start();
     },
     stop: () => server.stop('SIGQUIT').then(() => rmSync(dir, { recursive: true, force: true })),
+  };
+}
+
+/** PgBouncer in transaction mode, with three connections to the PostgreSQL at `postgresPort`. */
+export async function startPgBouncer(postgresPort) {
+  const port = await freePort();
+  const options = unprivileged('pgbouncer-');
+  const settings = [
+    '[databases]',
+    `postgres = host=127.0.0.1 port=${postgresPort} user=test`,
+    '[pgbouncer]',
+    'listen_addr = 127.0.0.1',
+    `listen_port = ${port}`,
+    'unix_socket_dir =',
+    'auth_type = any',
+    'pool_mode = transaction',
+    'default_pool_size = 3',
+    'server_round_robin = 1',
+  ];
+  writeFileSync(join(options.cwd, 'pgbouncer.ini'), settings.join('\n'), { mode: 0o644 });
+  const { stop } = await startProcess(PROGRAMS.pgbouncer, ['pgbouncer.ini'], /process up/, options);
+  return {
+    url: `postgres://test@127.0.0.1:${port}/postgres`,
+    stop: () => stop().then(() => rmSync(options.cwd, { recursive: true, force: true })),
   };
 }
 
