@@ -223,7 +223,7 @@ describe.skipIf(!hasPostgres)('postgresStore', () => {
           await insertEffect(tx);
           await tx.query(trick);
         });
-        expect((await rejection(tricky)).code).toBe('handler-failed');
+        expect((await rejection(tricky)).message).toContain('use a SAVEPOINT');
         expect([await count(effects), await count(table)]).toEqual([0, 0]);
         expect(await transact(call('k'), () => 'ran')).toBe('ran');
       },
@@ -325,8 +325,7 @@ describe.skipIf(!hasPostgres)('postgresStore', () => {
       expect(await app[method](call('k'), () => 'again')).toEqual(first);
     });
 
-    // A known fault: under transact the missing statement aborts the transaction, so that one call gets a 503.
-    (method === 'transact' ? test.fails : test)('survives DISCARD ALL on its connection', async () => {
+    test('survives DISCARD ALL on its connection', async () => {
       const app = application({ pool: { max: 1 } });
       await app[method](call('before'), () => 'first');
       await app.pool.query('DISCARD ALL');

@@ -27,6 +27,10 @@ const keepsStatements = new WeakMap<PgClient, boolean>();
 /** A client that has been checked out. One that does not answer in time is destroyed, which frees its place in the pool. */
 export class Connection {
   readonly client: PgClient;
+  /** Statements that have not been answered. */
+  pending = 0;
+  /** Begins a transaction again, so that its first statement can be resent. It lapses once that has been sent. */
+  beforeResend: (() => Promise<unknown>) | undefined;
   readonly #timeoutMs: number;
   readonly #statementNames: ReadonlyMap<string, string>;
   #isReleased = false;
@@ -40,7 +44,9 @@ export class Connection {
   }
 
   readonly query: Query = async (text, values) => {
+    const { beforeResend } = this;
     const name = this.#statementNames.get(text);
+    this.beforeResend = undefined;
     const isPrepared = name && (keepsStatements.get(this.client) ?? (await this.#isDirect()));
     try {
       return (await this.send(text, values, isPrepared ? name : undefined)).rows;
@@ -48,6 +54,7 @@ export class Connection {
       // The application has run DISCARD ALL on this client.
       if (sqlStateOf(error) !== NOT_PREPARED) throw error;
       keepsStatements.set(this.client, false);
+      await beforeResend?.();
       return (await this.send(text, values)).rows;
     }
   };
@@ -63,6 +70,7 @@ export class Connection {
   /** Gives the result of the last statement in `text`. */
   async send(text: string, values?: unknown[], name?: string): Promise<PgResult> {
     const cancelTimer = backgroundClock.setTimer(() => this.destroy(), this.#timeoutMs);
+    this.pending++;
     try {
       const result = await this.client.query({ text, values, name, types: AS_TEXT });
       return Array.isArray(result) ? (result.at(-1) as PgResult) : result;
@@ -70,6 +78,7 @@ export class Connection {
       if (isOutage(error)) this.destroy();
       throw error;
     } finally {
+      this.pending--;
       cancelTimer();
     }
   }

@@ -35,7 +35,12 @@ function endingError(error: unknown, { lastFailure }: HandlerClient): unknown {
   return new IdempotencyError(isConflict(error) ? 'commit-conflict' : 'commit-rejected', undefined, { cause: error });
 }
 
-function storeIn(query: Query, sql: Statements, handler: HandlerClient, transactionId: unknown): TransactionStore {
+function storeIn(
+  query: Query,
+  sql: Statements,
+  handler: HandlerClient,
+  transactionId: () => unknown,
+): TransactionStore {
   const owners = new Map<string, string>();
   let isUndone = false;
   /** Runs a statement that comes after the handler's own. */
@@ -58,7 +63,7 @@ function storeIn(query: Query, sql: Statements, handler: HandlerClient, transact
     async replace(id, holder, record) {
       // The statement writes nothing if the handler has ended the transaction, whose id is then another.
       if (record?.result !== undefined && record.owner === holder && owners.get(id) === holder)
-        return (await afterHandler(sql.finish, [...valuesOf(id, record), transactionId])).length > 0;
+        return (await afterHandler(sql.finish, [...valuesOf(id, record), transactionId()])).length > 0;
       const [isReplaced = false] = await replaceAll(query, sql, [{ id, holder, record }]);
       if (isReplaced && record) owners.set(id, record.owner);
       return isReplaced;
@@ -88,7 +93,10 @@ export async function inEmbeddedTransaction<T>(
       const handler = new HandlerClient(tx);
       if (isolation) await query(`SET TRANSACTION ISOLATION LEVEL ${isolation}`);
       const [row] = await query(READ_ID);
-      const result = await work(storeIn(query, sql, handler, row?.id), handler.tx).finally(() => handler.close());
+      const result = await work(
+        storeIn(query, sql, handler, () => row?.id),
+        handler.tx,
+      ).finally(() => handler.close());
       committing = handler;
       return result as never;
     })) as T;
@@ -108,12 +116,19 @@ export async function inPooledTransaction<T>(
   const handler = new HandlerClient(connection.client);
   let transactionId: unknown;
   let result: T;
-  try {
+  async function begin(): Promise<void> {
     const [row] = await connection.query(`BEGIN ${isolation ? `ISOLATION LEVEL ${isolation}` : ''};
       SET LOCAL idle_in_transaction_session_timeout = ${Math.min(Math.ceil(leaseMs), LONGEST_SETTING_MS)}; ${READ_ID}`);
     transactionId = row?.id;
+  }
+  try {
+    await begin();
+    connection.beforeResend = () => connection.query('ROLLBACK').then(begin);
     const stopHeartbeats = keepAlive(connection, handler, leaseMs);
-    result = await work(storeIn(connection.query, sql, handler, transactionId), handler.tx).finally(() => {
+    result = await work(
+      storeIn(connection.query, sql, handler, () => transactionId),
+      handler.tx,
+    ).finally(() => {
       stopHeartbeats();
       handler.close();
     });
@@ -133,7 +148,7 @@ function keepAlive(connection: Connection, handler: HandlerClient, leaseMs: numb
   let isBeating = false;
   function beat(): void {
     cancelTimer = backgroundClock.setTimer(beat, leaseMs / HEARTBEATS_PER_LEASE);
-    if (isBeating || handler.pending) return;
+    if (isBeating || handler.pending || connection.pending) return;
     isBeating = true;
     const onAnswer = (): void => {
       isBeating = false;
