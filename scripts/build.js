@@ -1,13 +1,12 @@
 import { execSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { dirname, relative, resolve, sep } from 'node:path';
 import { transformSync } from 'esbuild';
 import { rollup } from 'rollup';
 import { buildPage } from './build-page.js';
-import { ENGINE_FILES, INTERNAL_NAMES } from './internal-names.js';
 
 const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
-const files = [...Object.values(exports).flatMap((entry) => entry.import ?? []), bin.secondwind];
+const files = [...new Set(JSON.stringify(exports).match(/\.\/dist\/esm\/[^"]+/g)), bin.secondwind];
 const entries = files.map((file) => /dist.esm.(.*)\.js/.exec(file)[1]);
 
 rmSync('dist', { recursive: true, force: true });
@@ -16,36 +15,11 @@ rmSync('dist/esm/cli', { recursive: true });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs", "sideEffects": false }\n');
 
-// The names that every call uses most get the letters that compress best. No public or platform property is a letter, or one with `$`.
-const LETTERS = 'etsinroaculhdfpmygbvwxkjqzEATRNSCOMDIPLUFWHBKVYGQXZJ';
-const text = ['attempt', 'call', 'context', 'decide', 'judge', 'loop', 'race', 'signals']
-  .map((file) => readFileSync(`src/engine/${file}.ts`, 'utf8'))
-  .join('');
-const uses = (name) => text.split(new RegExp(`\\.${name}\\b`)).length;
-const mangleCache = Object.fromEntries(
-  INTERNAL_NAMES.toSorted((a, b) => uses(b) - uses(a)).map((name, rank) => [
-    name,
-    LETTERS[rank % 52] + '$'.repeat(rank / 52),
-  ]),
-);
-const mangleProps = new RegExp(`^(${INTERNAL_NAMES.join('|')})$`);
-
-/** Minifiers keep a module's named numbers as variables. */
-function inlineNumbers(code) {
-  let inlined = code;
-  for (const [declaration, name, value] of code.matchAll(/^const ([A-Z_]+) = ([\d._e]+);$/gm)) {
-    inlined = inlined.replace(declaration, '').replace(new RegExp(`\\b${name}\\b`, 'g'), value);
-  }
-  return inlined;
-}
-
+const tsconfigRaw = readFileSync('tsconfig.json', 'utf8');
 const typescript = {
   name: 'typescript',
   resolveId: (id, importer) => importer && resolve(dirname(importer), id.replace(/\.js$/, '.ts')),
-  transform(code, id) {
-    const mangling = ENGINE_FILES.test(id) && { mangleProps, mangleCache };
-    return transformSync(inlineNumbers(code), { loader: 'ts', target: 'es2022', ...mangling }).code;
-  },
+  transform: (code) => transformSync(code, { loader: 'ts', target: 'es2022', tsconfigRaw }).code,
 };
 
 // A few chunks load faster than a file for each module. esbuild's bundler would turn `const` and `class` into `var`,
@@ -54,8 +28,11 @@ const bundle = await rollup({
   input: Object.fromEntries(entries.map((entry) => [entry, `src/${entry}.ts`])),
   external: (id, importer) => !!importer && /^[@a-z]/.test(id) && !id.endsWith('.ts'),
   plugins: [typescript],
+  // An entry for browsers must not load what only its neighbours in `extend` use.
+  treeshake: { moduleSideEffects: false },
 });
-const manualChunks = (id) => (/src.(control|classify|engine|http)./.test(id) ? 'core' : undefined);
+const CORE = ['control', 'classify', 'dependency', 'engine', 'http'];
+const manualChunks = (id) => (CORE.includes(relative('src', id).split(sep)[0]) ? 'core' : undefined);
 await bundle.write({ dir: 'dist/esm', format: 'es', manualChunks, minifyInternalExports: false });
 await bundle.write({ dir: 'dist/cjs', format: 'cjs', manualChunks, interop: 'auto', dynamicImportInCjs: true });
 rmSync('dist/cjs/cli', { recursive: true });

@@ -7,32 +7,37 @@ export type { CircuitState } from './control/circuit.js';
 export { type RateBreakerOptions, rateBreaker } from './control/rate-breaker.js';
 export type { Clock, Environment, Random } from './control/system.js';
 export { type WindowBudgetOptions, windowBudget } from './control/window-budget.js';
+export type { Fleet } from './dependency/fleet.js';
+export type { HedgeOptions } from './dependency/hedging.js';
+export type { SharedOptions } from './dependency/options.js';
+export type { Counts, DependencyEvent, PolicyStats, TargetStats } from './dependency/stats.js';
 export {
   CircuitOpenError,
   DeadlineError,
   OverloadError,
   PermanentError,
+  type SecondwindError,
+  type SecondwindErrorOptions,
   TimeoutError,
   TransientError,
   type TransientErrorOptions,
 } from './engine/errors.js';
-export type { PolicyEvent } from './engine/events.js';
-export { type AttemptRecord, type Explanation, explain, type Reason } from './engine/explain.js';
-export type { Fallback } from './engine/fallback.js';
-export type { HedgeOptions } from './engine/hedge.js';
+export type { CallEvent, PolicyEvent } from './engine/events.js';
+export { explain } from './engine/explain.js';
+export type { AttemptRecord, Explanation, Reason } from './engine/explanation.js';
 export type {
   AttemptContext,
   CommonOptions,
   FailedAttempt,
+  Fallback,
   Operation,
   Reconciliation,
   RetryAdvice,
   RetryOptions,
 } from './engine/options.js';
 export { createPolicy, type Policy, type PolicyControls } from './engine/policy.js';
-export type { Fleet, PolicyOptions, RunOptions } from './engine/policy-options.js';
+export type { FallbackOption, PolicyOptions, RunOptions } from './engine/policy-options.js';
 export { retry } from './engine/retry.js';
-export type { PolicyStats, TargetStats } from './engine/stats.js';
 export { createFetch, type RetryFetch } from './http/create-fetch.js';
 export type { RequestDraft, RetryRequest } from './http/draft.js';
 export type { FetchOptions, FetchRetryOptions, RetryRequestInit } from './http/fetch-options.js';

@@ -50,3 +50,9 @@ export function serverWaitMs(header: HeaderReader, isThrottled: boolean): number
   ].find((ms) => ms >= 0);
   return wait && Math.min(wait, LONGEST_WAIT_MS);
 }
+
+/** For how long a success says that its quota is spent. On a success `Retry-After` is about polling, so it does not count. */
+export function quotaWaitMs(headers: Fields): number | undefined {
+  const header = headerReader(headers);
+  return serverWaitMs((name) => (name.includes('retry') ? '' : header(name)), false);
+}

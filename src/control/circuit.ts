@@ -5,13 +5,18 @@ import type { Environment } from './system.js';
 /** `closed` lets calls through, `open` refuses them, and `half-open` has let a probe go. */
 export type CircuitState = 'closed' | 'open' | 'half-open';
 
+/** What a circuit gives an attempt that it lets through, and is shown again with the result. */
+export interface Stamp {
+  /** The circuit's epoch at admission. A result from an earlier one changes nothing. */
+  readonly epoch: number;
+  /** Which probe this is, if it is one. */
+  readonly probe: number | undefined;
+}
+
 /** What the circuit knows of one attempt. */
 export interface Pass {
-  /** The circuit's epoch at admission. A result from an earlier one changes nothing. */
-  epoch: number;
-  /** Which probe this is, if it is one. */
-  probe: number | undefined;
-  readonly isRetry: boolean | undefined;
+  readonly stamp: Stamp;
+  readonly isRetry: boolean;
   readonly startedAt: number;
 }
 
@@ -20,10 +25,12 @@ export interface Circuit {
   readonly phase: CircuitState;
   /** When the next probe may go. Infinity while isolated. */
   readonly probeAt: number;
+  /** Whether `giveUp` can open it. */
+  readonly opensOnGiveUp: boolean;
   /** Whether ordinary attempts are refused: none while closed, and only the failing paths while they are few. */
   blocks(path: string | undefined): boolean;
   /** Lets the attempt through if it is not blocked, or as a probe if one is due. */
-  admit(pass: Pass, path: string | undefined): boolean;
+  admit(path: string | undefined): Stamp | undefined;
   /** Whether a refusal now keeps within twice the rate at which the failing calls came. */
   mayRefuse(): boolean;
   /** A failure without a path, such as a refused connection, is the whole dependency's. */
@@ -57,6 +64,8 @@ export function createCircuit(
   const openMs = breaker.openMs ?? OPEN_MS;
   const maxOpenMs = Math.max(breaker.maxOpenMs ?? MAX_OPEN_MS, openMs);
   let epoch = 0;
+  /** Shared by all attempts of one epoch that are no probes. */
+  let ordinary: Stamp = { epoch, probe: undefined };
   let probes = 0;
   let ceilingMs = 0;
   let failures = 0;
@@ -98,27 +107,28 @@ export function createCircuit(
   const circuit: LocalCircuit = {
     phase: 'closed',
     probeAt: 0,
+    opensOnGiveUp: !!breaker.openOn,
 
     blocks: (path) => circuit.phase !== 'closed' && (isAllDown || refusedPaths.includes(path)),
 
-    admit(pass, path) {
-      pass.epoch = epoch;
-      if (!circuit.blocks(path)) return true;
-      if (clock.now() < circuit.probeAt) return false;
-      pass.probe = ++probes;
-      if (circuit.phase === 'open') pass.epoch++;
+    admit(path) {
+      if (ordinary.epoch !== epoch) ordinary = { epoch, probe: undefined };
+      if (!circuit.blocks(path)) return ordinary;
+      if (clock.now() < circuit.probeAt) return;
+      const stamp = { epoch: circuit.phase === 'open' ? epoch + 1 : epoch, probe: ++probes };
       become('half-open', clock.now() + maxOpenMs);
-      return true;
+      return stamp;
     },
 
     mayRefuse() {
-      const until = Math.max(refusedUntil, clock.now()) + refusalGapMs;
-      const isAllowed = until - clock.now() < (REFUSAL_BURST + 0.5) * refusalGapMs;
+      const now = clock.now();
+      const until = Math.max(refusedUntil, now) + refusalGapMs;
+      const isAllowed = until - now < (REFUSAL_BURST + 0.5) * refusalGapMs;
       if (isAllowed) refusedUntil = until;
       return isAllowed;
     },
 
-    report({ epoch: admittedIn, probe, isRetry, startedAt }, outcome, path) {
+    report({ stamp: { epoch: admittedIn, probe }, isRetry, startedAt }, outcome, path) {
       const failed = outcome === 'failure';
       if (admittedIn !== epoch) return;
       if (failed) {
@@ -133,14 +143,14 @@ export function createCircuit(
         return;
       }
       if (probe) failed ? open() : circuit.close();
-      else if (breaker.record(failed, !!isRetry, startedAt)) {
+      else if (breaker.record(failed, isRetry, startedAt)) {
         circuit.phase === 'closed' ? open() : refuse(failingPaths);
       }
     },
 
     giveUp(pass, reason) {
       const opens = (breaker.openOn as string[] | undefined)?.includes(reason);
-      if (opens && circuit.phase === 'closed' && pass.epoch === epoch) open();
+      if (opens && circuit.phase === 'closed' && pass.stamp.epoch === epoch) open();
     },
 
     isolate() {

@@ -1,75 +1,182 @@
-import { isResponse } from '../classify/status.js';
-import type { Classification } from '../classify/verdict.js';
-import type { Circuit, Pass } from '../control/circuit.js';
 import type { Call } from './call.js';
-import { emit } from './events.js';
-import { registry } from './explain.js';
+import { DeadlineError, TimeoutError } from './errors.js';
 import type { FailedAttempt } from './options.js';
-import { race } from './race.js';
-import { release } from './release.js';
-import type { Replica } from './targets.js';
+import { causeOf, describe } from './outcome.js';
+import { Cut, type Race } from './race.js';
+import { type NestedCall, registry } from './registry.js';
+import { release, responseIn } from './release.js';
+import type { Attempt } from './transport.js';
 
-/** One try of a call's operation, from its admission to its verdict. */
-export class Attempt implements Pass {
-  declare readonly call: Call;
-  /** Counted from 1. Unset until it starts. */
-  declare ordinal: number;
-  declare startedAt: number;
+/** An attempt that makes more calls than this, before its first `await`, knows the rest only by their failures. */
+const MOST_KNOWN_CALLS = 1000;
+
+/** One attempt while it runs: its time limit, its signal and the calls that it makes. A hook is run in one too. */
+export class RunningAttempt implements Attempt {
+  readonly number: number;
+  readonly target: unknown;
+  readonly timeoutMs: number;
   /** Calls begun before it. A later one may be nested in it. */
-  declare callsBefore: number;
-  /** What it threw or returned. */
-  declare result: unknown;
-  declare threw: boolean | undefined;
-  /** Set once it has failed. */
-  declare verdict: Classification | undefined;
-  /** The verdict before `shouldRetry` had its say. */
-  declare ownVerdict: Classification | undefined;
-  declare controller: AbortController | undefined;
-  /** The circuit that let it through. */
-  declare circuit: Circuit | undefined;
-  declare replica: Replica | undefined;
-  /** It holds a token of the retry budget. */
-  declare isRetry: boolean | undefined;
-  declare isHedge: boolean | undefined;
-  declare epoch: number;
-  declare probe: number | undefined;
+  readonly callsBefore = registry().calls;
+  readonly #call: Call;
+  readonly #timesOutAt: number | undefined;
+  #knownCalls: NestedCall[] | undefined;
+  /** The latest race, and the work in it. */
+  #race: Race | undefined;
+  #work: Promise<unknown> | undefined;
+  #controller: AbortController | undefined;
+  #hooks: ((reason: unknown) => void)[] | undefined;
+  #cancelled: { readonly reason: unknown } | undefined;
 
-  constructor(call: Call) {
-    this.call = call;
+  constructor(call: Call, number: number, target?: unknown, timeoutMs = call.nextTimeoutMs()) {
+    this.#call = call;
+    this.number = number;
+    this.target = target;
+    this.timeoutMs = timeoutMs;
+    if (timeoutMs < Infinity) this.#timesOutAt = call.settings.clock.now() + timeoutMs;
   }
 
-  launch(now: number, next: (attempt: Attempt) => unknown): Promise<unknown> {
-    const { call } = this;
-    // Kept until now, since a call that is stopped while it waits hands it to the caller.
-    if (call.last) release(call.last.result);
-    this.ordinal = ++call.attempts;
-    this.startedAt = now;
-    this.callsBefore = registry().calls;
-    if (call.settings.onEvent) emit(call.settings, { type: 'attempt', attempt: this.ordinal });
-    return race(this, invoke, call.nextTimeoutMs(), call.deadlineAt - now, next);
+  get previous(): FailedAttempt | undefined {
+    return this.#call.last && describe(this.#call.last);
   }
 
-  /** Whether it failed, as far as anyone can say without asking `isFailure`. */
-  hasFailed(): boolean {
-    return this.threw || (isResponse(this.result) && this.result.status >= 400);
+  get remainingMs(): number {
+    return this.#call.remainingMs();
   }
 
-  useController(): AbortController {
-    this.controller ??= new AbortController();
-    return this.controller;
+  get inboundMs(): number {
+    return this.#call.inboundMs();
   }
 
-  describe(): FailedAttempt {
-    const { threw, result, ordinal } = this;
-    return { error: threw && result, value: threw ? undefined : result, attempt: ordinal };
+  get idempotencyKey(): string {
+    return this.#call.idempotencyKey;
+  }
+
+  get canBeCut(): boolean {
+    const { cancellation, ticket } = this.#call;
+    return this.timeoutMs < Infinity || cancellation.canCut || !!ticket?.dependency.hedging;
+  }
+
+  get isCancelled(): boolean {
+    return !!(this.#cancelled ?? this.#call.cancellation.abortion);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#cancelled) this.#controller.abort(this.#cancelled.reason);
+    }
+    return this.#controller.signal;
+  }
+
+  /** Set once `signal` has been read. */
+  get controller(): AbortController | undefined {
+    return this.#controller;
+  }
+
+  get knownCalls(): readonly NestedCall[] | undefined {
+    return this.#knownCalls;
+  }
+
+  adopt(call: NestedCall): void {
+    this.#knownCalls ??= [];
+    if (this.#knownCalls.length < MOST_KNOWN_CALLS) this.#knownCalls.push(call);
+  }
+
+  onCancel(hook: (reason: unknown) => void): void {
+    if (this.#cancelled) hook(this.#cancelled.reason);
+    else this.#hooks = [...(this.#hooks ?? []), hook];
+  }
+
+  cancel(reason?: unknown): void {
+    if (this.#cancelled) return;
+    this.#cancelled = { reason };
+    this.#controller?.abort(reason);
+    for (const hook of this.#hooks ?? []) hook(reason);
+  }
+
+  /** Sends the attempt. It rejects with a `Cut` if it is cut short. Call `endRace` once it has settled. */
+  send(): Promise<unknown> {
+    const shared = registry();
+    const outer = shared.running;
+    const race = this.#call.cancellation.startRace(this.timeoutMs);
+    let work: Promise<unknown>;
+    shared.running = this;
+    try {
+      work = Promise.resolve(this.#call.transport.send(this));
+    } catch (error) {
+      work = Promise.reject(error);
+    }
+    shared.running = outer;
+    return race ? this.#run(race, work) : work;
+  }
+
+  /** Awaits a user's hook, and throws if the call is aborted or its deadline passes, or if `isTimed` its timeout. */
+  async consult<T>(hook: () => T, isTimed: boolean): Promise<Awaited<T>> {
+    const { cancellation, settings } = this.#call;
+    const leftMs =
+      isTimed && this.#timesOutAt !== undefined ? Math.max(0, this.#timesOutAt - settings.clock.now()) : Infinity;
+    const race = cancellation.startRace(leftMs);
+    try {
+      const work = Promise.resolve(hook());
+      return (await (race ? this.#run(race, work) : work)) as Awaited<T>;
+    } catch (error) {
+      throw error instanceof Cut ? this.cutShort(error) : error;
+    } finally {
+      if (race) cancellation.endRace(race);
+    }
+  }
+
+  endRace(): void {
+    if (this.#race) this.#call.cancellation.endRace(this.#race);
+  }
+
+  /** Cancels the work that has been cut short, and gives the error that says why. */
+  cutShort({ by }: Cut): unknown {
+    const { cancellation, settings, last } = this.#call;
+    const options = { policy: settings.name, cause: last && causeOf(last) };
+    let error = cancellation.abortion?.reason;
+    if (by === 'deadline') cancellation.expire();
+    if (!cancellation.abortion && by !== 'hedge') {
+      // An endless call must not grow a chain of timeouts.
+      if (by === 'timeout' && options.cause instanceof TimeoutError) options.cause = options.cause.cause;
+      error = by === 'timeout' ? new TimeoutError(this.timeoutMs, options) : new DeadlineError(options);
+    }
+    this.cancel(error);
+    this.#work?.then(
+      (late) => discard(this.#call, this, late),
+      (late) => discard(this.#call, this, late),
+    );
+    return error;
+  }
+
+  /** Another copy has won. */
+  abandon(): void {
+    this.endRace();
+    this.#race?.cut('hedge');
+    this.cancel();
+  }
+
+  #run(race: Race, work: Promise<unknown>): Promise<unknown> {
+    this.#race = race;
+    this.#work = work;
+    return race.run(work);
   }
 }
 
-const invoke = (attempt: Attempt): unknown => attempt.call.invoke(attempt);
+/** Frees what a result holds that will never reach the caller. */
+export function discard({ transport }: Call, attempt: Attempt | undefined, result: unknown): void {
+  if (!attempt) return;
+  if (transport.discard) transport.discard(result);
+  else if (responseIn(result)) release(result);
+  else return;
+  // A clone that a hook has made, and not read, would otherwise keep the connection.
+  attempt.cancel(discarded());
+}
 
-/** Awaits a hook as if it were an attempt, and throws if an abort, the deadline or `timeoutMs` comes first. */
-export const consult = <T>(call: Call, hook: (attempt: Attempt) => T, timeoutMs = Infinity): Promise<Awaited<T>> =>
-  race(new Attempt(call), hook, timeoutMs, call.deadlineAt - call.settings.clock.now(), ({ threw, result }) => {
-    if (threw) throw result;
-    return result;
-  }) as Promise<Awaited<T>>;
+let discardedReason: Error | undefined;
+
+/** One error serves them all, since a stack costs more than the rest of a retry. */
+function discarded(): Error {
+  discardedReason ??= Object.assign(new Error('The response was discarded'), { name: 'AbortError' });
+  return discardedReason;
+}

@@ -1,127 +1,210 @@
-import { classifyWith } from '../classify/classify.js';
-import type { Classification } from '../classify/verdict.js';
-import { isObject } from '../control/check.js';
-import type { Attempt } from './attempt.js';
-import { Context } from './context.js';
-import type { SecondwindErrorOptions } from './errors.js';
-import { type AttemptRecord, type Effect, type Explanation, type Reason, registry } from './explain.js';
-import type { Guard } from './guard.js';
-import type { Operation, Settings } from './options.js';
-import { abortReason, type Watcher } from './signals.js';
-import type { Replica } from './targets.js';
+import { emit } from '../control/observe.js';
+import { uuid } from '../control/system.js';
+import type { Caller } from '../dependency/caller.js';
+import type { Dependency } from '../dependency/dependency.js';
+import { Ticket } from '../dependency/ticket.js';
+import { Cancellation } from './cancellation.js';
+import { TimeoutError } from './errors.js';
+import { rememberEffect } from './explain.js';
+import type { AttemptRecord } from './explanation.js';
+import type { Settings } from './options.js';
+import { type Failure, recordOf } from './outcome.js';
+import { type Effect, type Ending, type Inbound, type NestedCall, registry, worseOf } from './registry.js';
+import type { Progress, Transport } from './transport.js';
 
-const NO_SIGNALS: readonly AbortSignal[] = [];
+const HISTORY_LENGTH = 10;
 
-/** The state of one call. An adapter extends it to say how its attempts are sent. */
-export class Call implements Watcher {
-  declare readonly settings: Settings;
-  /** The state shared with the policy's other calls. `retry` has none. */
-  declare readonly guard: Guard | undefined;
-  declare readonly serial: number;
-  declare startedAt: number;
-  declare deadlineAt: number;
-  declare signals: readonly AbortSignal[];
-  declare isIdempotent: boolean;
-  declare attempts: number;
-  declare mayHaveApplied: boolean;
-  /** The latest attempt to end. */
-  declare last: Attempt | undefined;
-  /** Cuts short what the call is waiting on. */
-  declare wake: (() => void) | undefined;
-  declare aborting: { error: unknown } | undefined;
-  declare ownKey: string | undefined;
-  /** The effect of its request, or of a call nested in it. */
-  declare innerEffect: Effect;
-  declare history: AttemptRecord[] | undefined;
-  /** The latest backoff, before any server's floor. */
-  declare backoffMs: number | undefined;
-  /** The operation can run only once, whatever became of it. */
-  declare isSingleUse: boolean | undefined;
-  /** Safe to repeat, but a losing copy could land after the caller's next write. */
-  declare isWrite: boolean | undefined;
-  /** The target of the attempt last admitted, and those that have had one. */
-  declare target: unknown;
-  declare tried: Set<Replica> | undefined;
-  /** For HTTP, the endpoint. */
-  declare endpoint: string | undefined;
-  /** Time spent queued for tokens. */
-  declare waitedMs: number | undefined;
-  /** The budget's latest answer. True from a grant until the retry is reported back to it. */
-  declare grant: boolean | number | undefined;
-  /** The attempt that its guard last let through. */
-  declare admitted: Attempt | undefined;
-  /** Why it gave up. */
-  declare explanation: Explanation | undefined;
-  declare readonly operation: Operation<unknown> | undefined;
+/** The attempts that were made before, elsewhere. */
+export interface Past {
+  readonly attempts: number;
+  /** The wait before this attempt, which decorrelated jitter reads. */
+  readonly backoffMs: number | undefined;
+}
 
-  constructor(own: Settings, operation?: Operation<unknown>, guard?: Guard) {
-    const settings = registry().join?.(own) ?? own;
+/** One call: its parts, which never change, and the record of its attempts, which only its own methods do. */
+export class Call implements Caller, Progress, NestedCall {
+  readonly settings: Settings;
+  readonly transport: Transport;
+  readonly cancellation: Cancellation;
+  /** Its dealings with the state that a policy's calls share. `retry` has none. */
+  readonly ticket: Ticket | undefined;
+  readonly inbound: Inbound | undefined;
+  readonly serial: number;
+  /** 0 unless something needs it. Reading the clock is a quarter of a plain call's cost. */
+  readonly startedAt: number;
+  #attempts: number;
+  #running = 0;
+  #mayHaveApplied = false;
+  #last: Failure | undefined;
+  #earlier: readonly AttemptRecord[] | undefined;
+  #backoffMs: number | undefined;
+  #settleCaller: ((result: unknown) => void) | undefined;
+  #generatedKey: string | undefined;
+  #nestedEffect: Effect = 'none';
+  #end: { readonly result: unknown; readonly ending: Ending } | 'success' | undefined;
+
+  /** `past` is for a call that carries on from attempts that were made elsewhere. */
+  constructor(settings: Settings, transport: Transport, dependency?: Dependency, past?: Past) {
+    const shared = registry();
+    const { clock, deadlineMs, signal, policySignal } = settings;
     this.settings = settings;
-    this.guard = guard;
-    this.serial = ++registry().calls;
-    // Reading the clock is a quarter of a plain call's cost.
-    this.startedAt = settings.deadlineMs < Infinity || settings.onEvent ? settings.clock.now() : 0;
-    this.deadlineAt = this.startedAt + settings.deadlineMs;
-    this.signals = settings.allSignals ?? (settings.signal ? [settings.signal] : NO_SIGNALS);
-    this.isIdempotent = settings.idempotent !== false;
-    this.operation = operation;
-    this.attempts = 0;
-    this.mayHaveApplied = false;
-    guard?.begin(this);
+    this.transport = transport;
+    this.inbound = shared.findInbound?.();
+    this.serial = ++shared.calls;
+    this.startedAt = deadlineMs < Infinity || settings.onEvent ? clock.now() : 0;
+    this.cancellation = new Cancellation(clock, deadlineMs < Infinity ? this.startedAt + deadlineMs : undefined);
+    this.ticket = dependency && new Ticket(dependency, this);
+    this.#attempts = past?.attempts ?? 0;
+    this.#backoffMs = past?.backoffMs;
+    shared.running?.adopt(this);
+    if (signal || policySignal || transport.signal || transport.onStart || this.inbound?.cancellation) this.#listen();
   }
 
-  invoke(attempt: Attempt): unknown {
-    const operation = this.operation as Operation<unknown>;
-    return operation(new Context(attempt));
+  get attempts(): number {
+    return this.#attempts;
   }
 
-  verdictOn(failure: unknown): Classification {
-    return classifyWith(failure);
+  get mayHaveApplied(): boolean {
+    return this.#mayHaveApplied;
+  }
+
+  /** The failure that the call would end with now. */
+  get last(): Failure | undefined {
+    return this.#last;
+  }
+
+  get history(): readonly AttemptRecord[] {
+    if (!this.#last) return [];
+    return [...(this.#earlier ?? []), recordOf(this.#last)].sort((one, other) => one.attempt - other.attempt);
+  }
+
+  /** The latest backoff, before a server's floor or a failover changed it. */
+  get backoffMs(): number | undefined {
+    return this.#backoffMs;
+  }
+
+  /** Settles the promise that the caller holds. Set once the call has had to wait. */
+  get settleCaller(): ((result: unknown) => void) | undefined {
+    return this.#settleCaller;
+  }
+
+  get maxAttempts(): number {
+    return this.inbound?.triesOnce ? 1 : this.settings.maxAttempts;
+  }
+
+  get maxRetryAfterMs(): number {
+    return this.settings.maxRetryAfterMs;
+  }
+
+  get endpoint(): string | undefined {
+    return this.transport.endpoint;
+  }
+
+  get idempotencyKey(): string {
+    const given = this.transport.safety.key;
+    if (given) return given;
+    this.#generatedKey ??= uuid();
+    return this.#generatedKey;
+  }
+
+  /** What it would risk to do this call's work again, if an attempt has been applied. */
+  get effect(): Effect {
+    const { isIdempotent, key, isKeyGenerated } = this.transport.safety;
+    if (!isIdempotent || isKeyGenerated || this.#generatedKey) return 'unprotected';
+    return worseOf(this.#nestedEffect, key ? 'keyed' : 'none');
+  }
+
+  /** The time until its own deadline, or that of the inbound request, which binds a write's calls only in their retries. */
+  remainingMs(): number {
+    const ownMs = this.cancellation.remainingMs();
+    return this.inbound && (this.#last || this.inbound.cancellation) ? Math.min(ownMs, this.inboundMs()) : ownMs;
+  }
+
+  inboundMs(): number {
+    return Math.max(0, (this.inbound?.waitingMs() ?? Infinity) - this.#reserveMs());
   }
 
   nextTimeoutMs(): number {
-    return this.settings.timeoutMs ?? Infinity;
-  }
-
-  effect(): Effect {
-    return !this.isIdempotent || this.innerEffect || this.settings.idempotencyKey || !!this.ownKey;
-  }
-
-  timeLeft(now = this.deadlineAt < Infinity ? this.settings.clock.now() : 0): number {
-    return Math.max(0, Math.min(this.deadlineAt - now, this.settings.inboundMs?.(!!this.last) ?? Infinity));
+    const timeoutMs = this.settings.timeoutMs ?? this.transport.defaultTimeoutMs?.(this) ?? Infinity;
+    return this.#reserveMs() ? Math.min(timeoutMs, Math.max(1, Math.ceil(this.inboundMs()))) : timeoutMs;
   }
 
   /** Why the call must end now, if it must. */
-  interruption(now?: number): Reason | undefined {
-    return this.timeLeft(now) ? this.aborting && 'aborted' : 'deadline';
+  interruption(): 'deadline' | 'aborted' | undefined {
+    if (!this.remainingMs()) return 'deadline';
+    return this.cancellation.abortion && 'aborted';
   }
 
-  async onAbort(signal?: Pick<AbortSignal, 'reason'>): Promise<void> {
-    this.aborting ??= { error: abortReason(signal as AbortSignal) };
-    // A call that wraps this one will meet the same reason, and must not start the work again.
-    if (this.effect() === true && this.attempts && isObject(this.aborting.error))
-      registry().unsafe.add(this.aborting.error);
-    const { wake } = this;
-    // Two turns late, so that a result already on its way wins.
-    await await undefined;
-    wake?.();
+  wake(): void {
+    this.cancellation.wake();
   }
 
-  /** Waits for `ms`, or until the call is woken, and never past the deadline. */
-  sleepFor(ms: number): Promise<undefined> {
-    let cancelTimer: () => void;
-    // The timer is cancelled here, and not by whoever woke us: on Workers it belongs to one request.
-    return new Promise<void>((wake) => {
-      this.wake = wake;
-      cancelTimer = this.settings.clock.setTimer(wake, Math.min(ms, this.timeLeft()));
-      if (this.aborting) this.onAbort();
-    }).then(() => void cancelTimer());
+  /** Only the first that it is given is the caller's. */
+  keepCaller(settle: (result: unknown) => void): void {
+    this.#settleCaller ??= settle;
   }
 
-  errorOptions(): SecondwindErrorOptions {
-    const failed = this.last;
-    const status = !failed?.threw && failed?.verdict?.status;
-    // A `Response` holds a URL and headers that must not reach logs, or other callers, through us.
-    return { policy: this.settings.name, cause: status ? { status } : failed?.result };
+  /** Gives the new attempt's number. */
+  countAttempt(): number {
+    this.#running++;
+    this.#attempts++;
+    if (this.settings.onEvent) emit(this.settings, { type: 'attempt', attempt: this.#attempts });
+    return this.#attempts;
+  }
+
+  /** Of several hedged attempts, one that is not `decisive` goes only into the history. */
+  recordFailure(failure: Failure, isDecisive = true): void {
+    const superseded = isDecisive ? this.#last : failure;
+    if (superseded) this.#earlier = [...(this.#earlier?.slice(2 - HISTORY_LENGTH) ?? []), recordOf(superseded)];
+    if (isDecisive) this.#last = failure;
+    this.#running--;
+    this.#mayHaveApplied ||= failure.verdict.mayHaveApplied;
+    this.#nestedEffect = worseOf(this.#nestedEffect, failure.nestedEffect);
+    if (this.settings.onEvent) emit(this.settings, { type: 'failure', ...recordOf(failure) });
+  }
+
+  recordBackoff(ms: number): void {
+    this.#backoffMs = ms;
+  }
+
+  /** `reconcile` has found that the attempts so far were not applied. */
+  recordNotApplied(): void {
+    this.#mayHaveApplied = false;
+  }
+
+  recordSuccess(): void {
+    this.#end = 'success';
+  }
+
+  recordEnding(result: unknown, ending: Ending): void {
+    this.#end = { result, ending };
+  }
+
+  unsettledEffect(): Effect {
+    const end = this.#end;
+    // A success or a permanent failure is an answer, and whoever made the call has dealt with it.
+    if (end === 'success' || end?.ending.explanation.reason === 'permanent') return 'none';
+    return this.#running || this.#mayHaveApplied ? this.effect : 'none';
+  }
+
+  endingWith(failure: unknown): Ending | undefined {
+    const end = this.#end;
+    return typeof end === 'object' && Object.is(end.result, failure) ? end.ending : undefined;
+  }
+
+  /** A call that keeps timing out must give up in time to say so. If its caller timed out too, both would retry. */
+  #reserveMs(): number {
+    return this.inbound && this.history.some(({ error }) => error instanceof TimeoutError) ? this.inbound.reserveMs : 0;
+  }
+
+  #listen(): void {
+    const { settings, transport, cancellation } = this;
+    const signals = [this.inbound?.cancellation, settings.signal, settings.policySignal, transport.signal];
+    // A call around this one may have passed its own error on as the reason, and will judge that before this one ends.
+    cancellation.listen(
+      signals.filter((signal) => !!signal),
+      (reason) => rememberEffect(reason, this.serial, this.unsettledEffect()),
+    );
+    transport.onStart?.((reason) => cancellation.abort(reason));
   }
 }

@@ -1,73 +1,92 @@
 import type { Classification } from '../classify/verdict.js';
-import { aboveFloor, backoffMs } from '../control/backoff.js';
+import { aboveFloor, type BackoffSettings, backoffMs } from '../control/backoff.js';
 import { anAmount, check } from '../control/check.js';
-import { type Attempt, consult } from './attempt.js';
-import { Context } from './context.js';
-import { emit, observe } from './events.js';
-import { type Reason, registry } from './explain.js';
-import type { Settings } from './options.js';
-import { release } from './release.js';
+import type { Reason } from './explanation.js';
+import type { FailedAttempt } from './options.js';
 
-/**
- * Decides what follows a failed attempt, and backs off if that is a retry. Gives the reason to stop, if there is one.
- * It is not async, since each call in backoff would hold its frame.
- */
-export function decide(attempt: Attempt): Reason | Promise<Reason | undefined> {
-  const { call } = attempt;
-  const { settings, guard } = call;
-  const { backoff, onRetry } = settings;
-  const { kind, retryAfterMs } = attempt.verdict as Classification;
-  const interruption = call.interruption();
-  if (kind === 'permanent' || (kind === 'aborted' && !call.aborting)) return 'permanent';
-  if (interruption) return interruption;
-
-  const isUnsafe = call.mayHaveApplied && (!call.isIdempotent || registry().unsafe.has(attempt.result as object));
-  const reconcile = isUnsafe && settings.reconcile;
-  let limit: Reason | undefined;
-  if (kind === 'already-retried') limit = kind;
-  else if (call.isSingleUse || (isUnsafe && !reconcile)) limit = 'unsafe';
-  else if (call.attempts >= settings.maxAttempts) limit = 'attempts';
-  // An unknown outcome is worth settling even when no retry can follow.
-  if (limit && !reconcile) return limit;
-  if (guard?.blocks(call)) return 'circuit-open';
-  const failsOver = !reconcile && guard?.canFailOver(attempt);
-  const floorMs = (!failsOver && retryAfterMs) || 0;
-  if (floorMs > settings.maxRetryAfterMs) return 'retry-after';
-
-  let delayMs = backoff ? backoff(attempt.describe()) : backoffMs(settings, call.attempts - 1, call.backoffMs);
-  check('backoff()', delayMs, anAmount);
-  call.backoffMs = delayMs;
-  if (failsOver) delayMs = 0;
-  if (floorMs) delayMs = aboveFloor(settings, delayMs, floorMs, call.timeLeft());
-  if (delayMs >= call.timeLeft()) return 'deadline';
-  if (!reconcile && guard?.askBudget(call) === 'budget') return 'budget';
-
-  emit(settings, { type: 'retry', attempt: attempt.ordinal, delayMs });
-  if (onRetry) observe(onRetry, { delayMs, ...attempt.describe() }).catch(reportTo(settings));
-  const sleeping = call.sleepFor(delayMs);
-  return reconcile ? sleeping.then(() => call.interruption() ?? settle(attempt, reconcile, limit)) : sleeping;
+/** All that is known when an attempt has failed. */
+export interface Facts {
+  readonly failure: FailedAttempt;
+  readonly verdict: Classification;
+  /** Why the call must end now, if it must. */
+  readonly interruption: 'deadline' | 'aborted' | undefined;
+  /** An attempt may have been applied, and the call is not safe to repeat. */
+  readonly isUnsafe: boolean;
+  /** No further attempt can be built, as when a stream has been read. */
+  readonly isSpent: boolean;
+  readonly attempts: number;
+  readonly maxAttempts: number;
+  /** The circuit would refuse a retry. */
+  readonly isBlocked: boolean;
+  /** The failure was its target's own, and a healthy one is still untried. */
+  readonly canFailOver: boolean;
+  readonly remainingMs: number;
+  /** The `backoffMs` of the decision before this one. */
+  readonly previousBackoffMs: number | undefined;
 }
 
-const reportTo =
-  (settings: Settings) =>
-  (error: unknown): void =>
-    emit(settings, { type: 'hook-error', error });
+/** The options that a decision reads. */
+export interface DecisionSettings extends BackoffSettings {
+  readonly maxRetryAfterMs: number;
+  readonly backoff?: (failure: FailedAttempt) => number;
+  readonly reconcile?: unknown;
+}
 
-/** Asks the server about an unknown outcome. An attempt that it finds applied becomes a success. */
-async function settle(
-  attempt: Attempt,
-  reconcile: NonNullable<Settings['reconcile']>,
-  limit?: Reason,
-): Promise<Reason | undefined> {
-  const { call } = attempt;
-  const asking = consult(call, (own) => reconcile(new Context(own)), call.nextTimeoutMs());
-  const answer = await asking.catch(reportTo(call.settings));
-  if (answer?.applied) {
-    release(attempt.result);
-    attempt.result = answer.value;
-    attempt.threw = attempt.verdict = undefined;
-    return;
+/** What follows a failed attempt. `backoffMs` is the wait before a server's floor or a failover changed it. */
+export type Decision =
+  /** `hookError` is set if the `backoff` option threw, or gave no number. */
+  | { readonly type: 'stop'; readonly reason: Reason; readonly hookError?: { readonly error: unknown } }
+  | { readonly type: 'retry'; readonly delayMs: number; readonly backoffMs: number }
+  /** Wait, then ask whether the attempt was applied. If it was not, retry, unless `limit` says why not. */
+  | {
+      readonly type: 'reconcile';
+      readonly delayMs: number;
+      readonly backoffMs: number;
+      readonly limit: Reason | undefined;
+    };
+
+/** Decides what follows a failed attempt. It changes nothing, and takes chance only from `settings.random`. */
+export function decide(facts: Facts, settings: DecisionSettings): Decision {
+  const { verdict, interruption, isUnsafe, remainingMs } = facts;
+  // An abort that is not the caller's would only come again.
+  const isFinal = verdict.kind === 'permanent' || (verdict.kind === 'aborted' && !interruption);
+  if (isFinal) return { type: 'stop', reason: 'permanent' };
+  if (interruption) return { type: 'stop', reason: interruption };
+
+  const mustReconcile = isUnsafe && !!settings.reconcile;
+  const failsOver = facts.canFailOver && !mustReconcile;
+  const floorMs = failsOver ? 0 : (verdict.retryAfterMs ?? 0);
+  const limit = limitOn(facts, isUnsafe && !mustReconcile, floorMs > settings.maxRetryAfterMs);
+  if (limit && !mustReconcile) return { type: 'stop', reason: limit };
+
+  let backoffMs: number;
+  try {
+    backoffMs = nextBackoffMs(facts, settings);
+  } catch (error) {
+    return { type: 'stop', reason: 'permanent', hookError: { error } };
   }
-  call.mayHaveApplied = answer?.applied !== false;
-  return call.mayHaveApplied ? (call.interruption() ?? 'unsafe') : limit;
+  let delayMs = failsOver ? 0 : backoffMs;
+  if (floorMs && floorMs <= settings.maxRetryAfterMs) delayMs = aboveFloor(settings, delayMs, floorMs, remainingMs);
+  const fits = delayMs < remainingMs;
+  if (!mustReconcile) return fits ? { type: 'retry', delayMs, backoffMs } : { type: 'stop', reason: 'deadline' };
+  // An unknown outcome is worth settling even when no retry can follow.
+  return fits
+    ? { type: 'reconcile', delayMs, backoffMs, limit }
+    : { type: 'reconcile', delayMs: remainingMs / 2, backoffMs, limit: limit ?? 'deadline' };
+}
+
+/** Why no retry can follow, if none can. */
+function limitOn(facts: Facts, isUnsafe: boolean, isWaitTooLong: boolean): Reason | undefined {
+  if (facts.verdict.kind === 'already-retried') return 'already-retried';
+  if (facts.isSpent || isUnsafe) return 'unsafe';
+  if (facts.attempts >= facts.maxAttempts) return 'attempts';
+  if (facts.isBlocked) return 'circuit-open';
+  return isWaitTooLong ? 'retry-after' : undefined;
+}
+
+function nextBackoffMs({ failure, attempts, previousBackoffMs }: Facts, settings: DecisionSettings): number {
+  if (!settings.backoff) return backoffMs(settings, attempts - 1, previousBackoffMs);
+  const ms = settings.backoff(failure);
+  check('backoff()', ms, anAmount);
+  return ms;
 }

@@ -1,4 +1,4 @@
-import { type Classification, MAYBE_APPLIED, PERMANENT, SECONDWIND } from '../classify/verdict.js';
+import { type Classification, type Fields, MAYBE_APPLIED, PERMANENT, SECONDWIND } from '../classify/verdict.js';
 import { anAmount, check } from '../control/check.js';
 
 /** What our errors take. */
@@ -10,17 +10,12 @@ export interface SecondwindErrorOptions {
 }
 
 /** The base of our errors. `instanceof` holds across copies of the library, such as its ESM and CommonJS builds. */
-class SecondwindError extends Error {
+export class SecondwindError extends Error {
   declare static readonly code: string;
   /** A stable name for the kind of error. */
   declare code: string;
   /** The name of the policy that raised it, or for `createFetch` the origin. */
   declare readonly policy: string | undefined;
-
-  constructor(name: string, verdict: Classification, message?: string, options?: SecondwindErrorOptions) {
-    super(options?.policy ? `${options.policy}: ${message}` : message, options);
-    Object.assign(this, { name, code: new.target.code, policy: options?.policy, [SECONDWIND]: verdict });
-  }
 
   static override [Symbol.hasInstance](value: unknown): boolean {
     // biome-ignore-start lint/complexity/noThisInStatic: `this` is the class being asked, which may be a user's subclass
@@ -32,12 +27,25 @@ class SecondwindError extends Error {
   }
 }
 
+const named = (message: string, options?: SecondwindErrorOptions): string =>
+  options?.policy ? `${options.policy}: ${message}` : message;
+
+/** This is no constructor of the base, since V8 spends a microsecond on each constructor when it captures a stack. */
+function label(error: SecondwindError, name: string, code: string, verdict: Classification, policy?: string): void {
+  const fields: Fields = error;
+  fields.name = name;
+  fields.code = code;
+  fields.policy = policy;
+  fields[SECONDWIND] = verdict;
+}
+
 /** Throw it to mark a failure, such as a business rejection, that must not be retried. */
 export class PermanentError extends SecondwindError {
   static override readonly code: string = 'SECONDWIND_PERMANENT';
 
   constructor(message?: string, options?: { cause?: unknown }) {
-    super('PermanentError', PERMANENT, message, options);
+    super(message, options);
+    label(this, 'PermanentError', new.target.code, PERMANENT);
   }
 }
 
@@ -57,12 +65,9 @@ export class TransientError extends SecondwindError {
   constructor(message?: string, options: TransientErrorOptions = {}) {
     const { retryAfterMs, mayHaveApplied } = options;
     if (retryAfterMs !== undefined) check('retryAfterMs', retryAfterMs, anAmount);
-    super(
-      'TransientError',
-      { kind: 'transient', mayHaveApplied: mayHaveApplied !== false, retryAfterMs },
-      message,
-      options,
-    );
+    super(message, options);
+    const verdict: Classification = { kind: 'transient', mayHaveApplied: mayHaveApplied !== false, retryAfterMs };
+    label(this, 'TransientError', new.target.code, verdict);
   }
 }
 
@@ -71,7 +76,8 @@ export class TimeoutError extends SecondwindError {
   static override readonly code: string = 'SECONDWIND_TIMEOUT';
 
   constructor(timeoutMs: number, options?: SecondwindErrorOptions) {
-    super('TimeoutError', MAYBE_APPLIED, `timed out after ${timeoutMs} ms`, options);
+    super(named(`timed out after ${timeoutMs} ms`, options), options);
+    label(this, 'TimeoutError', new.target.code, MAYBE_APPLIED, options?.policy);
   }
 }
 
@@ -80,7 +86,8 @@ export class DeadlineError extends SecondwindError {
   static override readonly code: string = 'SECONDWIND_DEADLINE';
 
   constructor(options?: SecondwindErrorOptions) {
-    super('DeadlineError', { kind: 'already-retried', mayHaveApplied: true }, 'deadline passed', options);
+    super(named('deadline passed', options), options);
+    label(this, 'DeadlineError', new.target.code, { kind: 'already-retried', mayHaveApplied: true }, options?.policy);
   }
 }
 
@@ -91,12 +98,9 @@ export class CircuitOpenError extends SecondwindError {
   declare readonly retryAfterMs: number | undefined;
 
   constructor(retryAfterMs?: number, options?: SecondwindErrorOptions) {
-    super(
-      'CircuitOpenError',
-      { kind: 'already-retried', mayHaveApplied: false, retryAfterMs },
-      'circuit is open',
-      options,
-    );
+    super(named('circuit is open', options), options);
+    const verdict: Classification = { kind: 'already-retried', mayHaveApplied: false, retryAfterMs };
+    label(this, 'CircuitOpenError', new.target.code, verdict, options?.policy);
     this.retryAfterMs = retryAfterMs;
   }
 }
@@ -106,6 +110,7 @@ export class OverloadError extends SecondwindError {
   static override readonly code: string = 'SECONDWIND_OVERLOAD';
 
   constructor(options?: SecondwindErrorOptions, message = 'too many calls are waiting') {
-    super('OverloadError', { kind: 'already-retried', mayHaveApplied: false }, message, options);
+    super(named(message, options), options);
+    label(this, 'OverloadError', new.target.code, { kind: 'already-retried', mayHaveApplied: false }, options?.policy);
   }
 }

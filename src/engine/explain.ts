@@ -1,93 +1,96 @@
-import { MOST_ERRORS_READ } from '../classify/classify.js';
-import { type Classification, type Fields, SECONDWIND } from '../classify/verdict.js';
+// Failures stay untouched, so what is known of each is kept beside it.
+import type { Fields } from '../classify/verdict.js';
+import { headerReader } from '../classify/wait-headers.js';
 import { isObject } from '../control/check.js';
-import type { Settings } from './options.js';
+import { uuid } from '../control/system.js';
+import type { Explanation } from './explanation.js';
+import { type Effect, type Ending, registry, type Trace } from './registry.js';
 
-/** Why a call ended without success. */
-export type Reason =
-  | 'permanent'
-  | 'attempts'
-  | 'deadline'
-  | 'budget'
-  | 'circuit-open'
-  | 'unsafe'
-  | 'retry-after'
-  | 'already-retried'
-  | 'overload'
-  | 'aborted';
+/** Primitives, and tagged responses, whose traces are kept. */
+const MOST_TRACES = 10_000;
 
-/** One failed attempt. */
-export interface AttemptRecord extends Classification {
-  /** Counted from 1. */
-  readonly attempt: number;
-  /** What it threw, or `undefined` if it returned a failing value. */
-  readonly error: unknown;
-}
+/** The response header that holds a tag. */
+export const TAG_HEADER = 'x-secondwind-explanation';
 
-/** How a call ended. */
-export interface Explanation {
-  readonly reason: Reason;
-  /** Attempts started. */
-  readonly attempts: number;
-  /** True if any attempt may have taken effect. */
-  readonly mayHaveApplied: boolean;
-  /** The wait that the server or the breaker last asked for. */
-  readonly retryAfterMs: number | undefined;
-  /** The last 10 failed attempts, oldest first. */
-  readonly history: readonly AttemptRecord[];
-}
+const NO_TRACE: Trace = { ending: undefined, explanation: undefined, keyedSerial: 0, unprotectedSerial: 0 };
 
-/**
- * What another call would risk by doing the same again. Nothing, for a read. A string is the caller's own key, under
- * which that is safe. True means that it is not: the call was unsafe, or its key was made for it alone.
- */
-export type Effect = boolean | string | undefined;
-
-/** An explanation, its call's place in the order in which calls began, and that call's effect. */
-type Ending = readonly [explanation: Explanation, serial: number, effect: Effect];
-
-/** What all copies of the library in a process share. */
-interface Registry {
-  calls: number;
-  readonly endings: WeakMap<object, Ending>;
-  /** Abort reasons that have cut short a call that is not safe to repeat. */
-  readonly unsafe: WeakSet<object>;
-  /** Set by `retryContext`: fits a call's settings to the inbound request that is being handled. */
-  join?: (settings: Settings) => Settings;
-}
-
-let cached: Registry | undefined;
-
-export const registry = (): Registry =>
-  (cached ??= (globalThis as Record<symbol, Registry>)[SECONDWIND] ??=
-    { calls: 0, endings: new WeakMap(), unsafe: new WeakSet() });
-
-/** Says why the call that gave this error or failing value ended. `undefined` means that we don't know. */
-export const explain = (failure: unknown): Explanation | undefined => registry().endings.get(failure as object)?.[0];
-
-/** Keeps the explanation beside the failure, which stays untouched. */
-export function remember(failure: unknown, explanation: Explanation, serial: number, effect: Effect): void {
-  if (!isObject(failure)) return;
-  const earlier = explain(failure);
-  // A call nested in a timed-out attempt is aborted with the outer call's error, and must not speak for it.
-  const isEcho = earlier && earlier.reason !== 'aborted' && explanation.reason === 'aborted';
-  const mayHaveApplied = explanation.mayHaveApplied || !!earlier?.mayHaveApplied;
-  registry().endings.set(failure, [{ ...(isEcho ? earlier : explanation), mayHaveApplied }, serial, effect]);
-}
-
-/** How a call that began after call number `since` ended, if it gave this failure or one that this wraps. */
-export function innerEnding(failure: unknown, since: number): Ending | undefined {
+export function traceOf(failure: unknown): Trace | undefined {
+  const { traces, primitiveTraces, taggedTraces } = registry();
+  if (!isObject(failure)) return primitiveTraces.get(failure);
+  const trace = traces.get(failure);
+  if (trace || !taggedTraces.size) return trace;
   try {
-    let error = failure as Fields | undefined;
-    for (
-      let readsLeft = MOST_ERRORS_READ;
-      error && readsLeft--;
-      error = error.cause ?? error.response ?? error.errors?.[0]
-    ) {
-      const ending = registry().endings.get(error);
-      if (ending && ending[1] > since) return ending;
-    }
+    return taggedTraces.get(headerReader((failure as Fields).headers ?? {})(TAG_HEADER));
   } catch {
     // A getter that throws hides what lies behind it, and nothing more.
   }
+}
+
+/** Says why the call that gave this error or failing value ended. `undefined` means that we don't know. */
+export const explain = (failure: unknown): Explanation | undefined =>
+  isObject(failure) ? traceOf(failure)?.explanation : undefined;
+
+/** Adds to a bounded map, and gives the entry that had to make room. */
+function keep<Key>(traces: Map<Key, Trace>, key: Key, trace: Trace): Trace | undefined {
+  traces.delete(key);
+  traces.set(key, trace);
+  if (traces.size <= MOST_TRACES) return;
+  const [oldestKey, oldest] = traces.entries().next().value as [Key, Trace];
+  traces.delete(oldestKey);
+  return oldest;
+}
+
+function setTrace(failure: unknown, trace: Trace): void {
+  const shared = registry();
+  if (isObject(failure)) shared.traces.set(failure, trace);
+  else {
+    const dropped = keep(shared.primitiveTraces, failure, trace);
+    shared.forgottenSerial = Math.max(shared.forgottenSerial, dropped?.unprotectedSerial ?? 0);
+  }
+}
+
+/** Notes that the call with this serial may have had an effect, for a call around it that meets the same failure. */
+export function rememberEffect(failure: unknown, serial: number, effect: Effect): void {
+  if (effect === 'none') return;
+  const trace = traceOf(failure) ?? NO_TRACE;
+  const field = effect === 'keyed' ? 'keyedSerial' : 'unprotectedSerial';
+  setTrace(failure, { ...trace, [field]: Math.max(trace[field], serial) });
+}
+
+export function rememberEnding(failure: unknown, ending: Ending): void {
+  // Unrelated calls fail with equal primitives, so only an effect is worth that risk of a mix-up.
+  if (isObject(failure)) {
+    const { explanation: earlier, keyedSerial, unprotectedSerial } = registry().traces.get(failure) ?? NO_TRACE;
+    setTrace(failure, { ending, explanation: combined(earlier, ending.explanation), keyedSerial, unprotectedSerial });
+  }
+  if (ending.explanation.mayHaveApplied) rememberEffect(failure, ending.serial, ending.effect);
+}
+
+function combined(earlier: Explanation | undefined, latest: Explanation): Explanation {
+  if (!earlier) return latest;
+  // A call nested in a timed-out attempt is aborted with the outer call's error, and must not speak for it.
+  const isEcho = earlier.reason !== 'aborted' && latest.reason === 'aborted';
+  return {
+    ...(isEcho ? earlier : latest),
+    mayHaveApplied: earlier.mayHaveApplied || latest.mayHaveApplied,
+    safeToRepeat: earlier.safeToRepeat && latest.safeToRepeat,
+  };
+}
+
+/** Makes `explain` say of `other` what it says of `failure`, for a client that hands its caller another object. */
+export function shareExplanation(failure: unknown, other: object): void {
+  const trace = traceOf(failure);
+  if (trace) registry().traces.set(other, trace);
+}
+
+/**
+ * For a client that builds its caller's response out of our sight. Gives a header by which `explain` knows that
+ * response for this failure, until 10,000 more have been tagged.
+ */
+export function explanationHeader(failure: unknown): Record<string, string> {
+  const trace = traceOf(failure);
+  if (!trace) return {};
+  const tag = uuid();
+  keep(registry().taggedTraces, tag, trace);
+  return { [TAG_HEADER]: tag };
 }

@@ -1,131 +1,117 @@
 import { ABORTED, type Classification } from '../classify/verdict.js';
-import { aCount, anAmount, numberThat, type Rules, withOptions } from '../control/check.js';
-import { LatencyQuantile } from '../control/latency.js';
-import { Attempt } from './attempt.js';
-import { emit } from './events.js';
-import type { Guard } from './guard.js';
-import { judge } from './judge.js';
-import { release } from './release.js';
+import { emit, ignore } from '../control/observe.js';
+import type { Hedging } from '../dependency/hedging.js';
+import type { Permit } from '../dependency/permit.js';
+import type { Ticket } from '../dependency/ticket.js';
+import { discard, type RunningAttempt } from './attempt.js';
+import type { Call } from './call.js';
+import type { Judgement } from './judge.js';
+import type { Failure, Outcome } from './outcome.js';
+import { judge, startAttempt } from './steps.js';
 
-/** Options of `hedge`. */
-export interface HedgeOptions {
-  /** A copy goes when an attempt outlasts this quantile of recent successes. At most 0.999. Default 0.95. */
-  quantile?: number;
-  /** A fixed wait in place of the quantile. With 0, the copies go at once. Default none. */
-  delayMs?: number;
-  /** Copies of one attempt. They count towards `maxAttempts`. Default 1. */
-  maxHedges?: number;
-  /** Copies allowed for each attempt, over time. Default 0.1. */
-  maxExtraLoad?: number;
+export function mayHedge({ ticket, settings, transport }: Call): boolean {
+  if (!ticket?.dependency.hedging) return false;
+  const { isWrite, isIdempotent } = transport.safety;
+  return (settings.hedge ?? !isWrite) && isIdempotent && !transport.isSpent?.();
 }
 
-export type HedgeSettings = HedgeOptions & Required<Omit<HedgeOptions, 'delayMs'>>;
-
-/** The budget begins with what so many attempts earn. */
-const HEAD_START = 100;
-/** It holds what so many earn, and what those that are running have, as in a wide fan-out. */
-const HEDGE_BURST = 500;
-
-export function hedgeSettings(option: true | HedgeOptions): HedgeSettings {
-  const rules: Rules<HedgeOptions> = {
-    quantile: numberThat((share) => share > 0 && share <= 0.999, 'above 0 and at most 0.999'),
-    delayMs: anAmount,
-    maxHedges: aCount,
-    maxExtraLoad: anAmount,
-  };
-  const defaults = { quantile: 0.95, maxHedges: 1, maxExtraLoad: 0.1 };
-  return withOptions(defaults, option === true ? undefined : option, rules, 'hedge.');
+/** How firmly a failure says "send no more". 0 does not, and a longer wait is firmer than a shorter. */
+function firmness({ kind, throttled, retryAfterMs = 0 }: Classification): number {
+  return kind === 'transient' || kind === 'unknown' ? retryAfterMs + (throttled ? 1 : 0) : Infinity;
 }
 
-/** How firmly a failure says "send no more". The firmest of a race's failures is the one that is decided on. */
-const firmness = ({ kind, throttled, retryAfterMs = 0 }: Classification): number =>
-  /transient|unknown/.test(kind) ? retryAfterMs + Number(!!throttled) : Infinity;
+const firmnessOf = ({ verdict, hookError, holdsUnsafeCall }: Failure): number =>
+  hookError || holdsUnsafeCall ? Infinity : firmness(verdict);
 
-/** Launches an admitted attempt, races copies against it, and gives the judged attempt that decides the race. */
-export type Hedger = (first: Attempt) => Promise<Attempt>;
+/** Sends an attempt, and copies of it while it is slow. `next` gets the first success, or else the firmest failure. */
+export const attemptWithHedges = <T>(
+  call: Call,
+  permit: Permit | undefined,
+  next: (outcome: Outcome) => T,
+): Promise<T> => new Promise<Outcome>((resolve) => new HedgedRace(call, resolve).start(permit as Permit)).then(next);
 
-export function createHedger(guard: Guard, options: HedgeSettings): Hedger {
-  const { quantile, delayMs, maxHedges, maxExtraLoad } = options;
-  const latency = new LatencyQuantile(quantile);
-  let running = 0;
-  let credit = Math.ceil(maxExtraLoad * HEAD_START);
+class HedgedRace {
+  readonly #call: Call;
+  readonly #ticket: Ticket;
+  readonly #hedging: Hedging;
+  readonly #resolve: (outcome: Outcome) => void;
+  readonly #running = new Map<RunningAttempt, Permit>();
+  readonly #startedAt: number;
+  readonly #delayMs: number;
+  #hedgesLeft: number;
+  #firmest: Failure | undefined;
+  #cancelTimer = ignore;
 
-  return async (first) => {
-    const { call } = first;
-    const { settings } = call;
-    const { clock } = settings;
-    const mayHedge = (settings.hedge ?? !call.isWrite) && call.isIdempotent && !call.isSingleUse;
-    const gapMs = delayMs ?? latency.estimateMs;
-    /** Attempts that are not yet judged, each with what cancels its timer. */
-    const open = new Map<Attempt, ((result?: unknown) => void) | undefined>();
-    const ended: Attempt[] = [];
-    let hedgesLeft = mayHedge ? maxHedges : 0;
-    let hedgeAt = Infinity;
-    let wakeUp: (() => void) | undefined;
-    let best: Attempt | undefined;
+  constructor(call: Call, resolve: (outcome: Outcome) => void) {
+    this.#call = call;
+    this.#ticket = call.ticket as Ticket;
+    this.#hedging = this.#ticket.dependency.hedging as Hedging;
+    this.#resolve = resolve;
+    this.#startedAt = call.settings.clock.now();
+    this.#delayMs = this.#hedging.delayMs;
+    this.#hedgesLeft = this.#hedging.settings.maxHedges;
+    this.#hedging.begin();
+  }
 
-    function start(attempt: Attempt): void {
-      const now = clock.now();
-      hedgeAt = hedgesLeft-- ? now + gapMs : Infinity;
-      call.wake = undefined;
-      attempt.launch(now, () => {
-        open.has(attempt) ? ended.push(attempt) : release(attempt.result);
-        wakeUp?.();
-      });
-      open.set(attempt, call.wake);
+  start(permit: Permit): void {
+    const attempt = startAttempt(this.#call, permit);
+    this.#running.set(attempt, permit);
+    attempt
+      .send()
+      .then(
+        (value) => judge(this.#call, attempt, value, false),
+        (error) => judge(this.#call, attempt, error, true),
+      )
+      .then((judgement) => this.#onJudged(attempt, judgement));
+    if (!this.#hedgesLeft-- || this.#delayMs === Infinity) return;
+    if (this.#delayMs) this.#cancelTimer = this.#call.settings.clock.setTimer(() => this.#hedge(), this.#delayMs);
+    else this.#hedge();
+  }
+
+  #hedge(): void {
+    const call = this.#call;
+    if (!this.#hedging.hasCredit || call.attempts >= call.maxAttempts || call.interruption()) return;
+    if (call.transport.isSpent?.() || call.history.some(firmness) || (this.#firmest && firmnessOf(this.#firmest)))
+      return;
+    const permit = this.#ticket.admitHedge();
+    if (!permit) return;
+    this.#hedging.spend();
+    emit(call.settings, { type: 'hedge', attempt: call.attempts + 1 });
+    this.start(permit);
+  }
+
+  #onJudged(attempt: RunningAttempt, { outcome, evidence }: Judgement): void {
+    const permit = this.#running.get(attempt);
+    if (!permit) {
+      discard(this.#call, outcome.attempt, outcome.type === 'success' ? outcome.value : outcome.result);
+      return;
     }
+    this.#running.delete(attempt);
+    if (outcome.type === 'failure') this.#keepFirmest(outcome);
+    this.#ticket.settle(permit, evidence);
+    if (outcome.type === 'success') this.#finish(outcome);
+    else if (!this.#running.size || outcome.hookError) this.#finish(this.#firmest as Failure);
+  }
 
-    function hedge(): void {
-      const copy = new Attempt(call);
-      hedgeAt = Infinity;
-      if (credit < 1 || call.attempts >= settings.maxAttempts || call.interruption()) return;
-      if (call.isSingleUse || call.history?.some(firmness) || !guard.admitsHedge(copy)) return;
-      credit--;
-      emit(settings, { type: 'hedge', attempt: call.attempts + 1 });
-      start(copy);
-    }
+  #keepFirmest(failure: Failure): void {
+    const isFirmest = !this.#firmest || firmnessOf(failure) >= firmnessOf(this.#firmest);
+    const dropped = isFirmest ? this.#firmest : failure;
+    if (isFirmest) this.#firmest = failure;
+    discard(this.#call, dropped?.attempt, dropped?.result);
+    this.#call.recordFailure(failure, isFirmest);
+  }
 
-    running++;
-    if (mayHedge) credit = Math.min(Math.ceil(maxExtraLoad * (HEDGE_BURST + running)), credit + maxExtraLoad);
-    try {
-      for (start(first); open.size; ) {
-        const attempt = ended.shift();
-        if (attempt) {
-          open.delete(attempt);
-          await judge(attempt);
-          const { verdict } = attempt;
-          const isBest = !best || !verdict || firmness(verdict) >= firmness(best.verdict as Classification);
-          release((isBest ? best : attempt)?.result);
-          call.last = best = isBest ? attempt : best;
-          if (verdict) continue;
-          // Timed from the first attempt: if that one lost, it would have taken at least this long.
-          if (mayHedge) latency.add(clock.now() - first.startedAt);
-          break;
-        }
-        if (call.aborting) throw call.aborting.error;
-        const waitMs = hedgeAt - clock.now();
-        let cancelTimer: (() => void) | undefined;
-        const isDue =
-          waitMs <= 0 ||
-          (await new Promise<unknown>((resolve) => {
-            call.wake = wakeUp = () => resolve(false);
-            if (waitMs < Infinity) cancelTimer = clock.setTimer(() => resolve(true), waitMs);
-          }));
-        cancelTimer?.();
-        if (isDue && !ended.length) hedge();
-      }
-      return best as Attempt;
-    } finally {
-      running--;
-      for (const [loser, cancel] of open) {
-        open.delete(loser);
-        release(loser.result);
-        cancel?.(undefined);
-        loser.verdict = ABORTED;
-        loser.useController().abort(call.aborting?.error);
-        call.mayHaveApplied = true;
-        guard.report(loser);
-      }
+  #finish(outcome: Outcome): void {
+    const isSuccess = outcome.type === 'success';
+    this.#cancelTimer();
+    if (isSuccess) discard(this.#call, this.#firmest?.attempt, this.#firmest?.result);
+    for (const [loser, permit] of this.#running) {
+      this.#running.delete(loser);
+      loser.abandon();
+      this.#ticket.settle(permit, { outcome: 'ignored', verdict: ABORTED });
     }
-  };
+    // Timed from the first attempt: if that one lost, it would have taken at least this long.
+    this.#hedging.end(isSuccess ? this.#call.settings.clock.now() - this.#startedAt : undefined);
+    this.#resolve(outcome);
+  }
 }

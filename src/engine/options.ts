@@ -13,9 +13,9 @@ import {
 } from '../control/check.js';
 import { type Clock, type Random, systemClock, systemRandom } from '../control/system.js';
 import type { PolicyEvent } from './events.js';
-import type { Fallback } from './fallback.js';
+import type { Explanation } from './explanation.js';
 
-/** What an attempt is given. Read or destructure its fields: a spread misses the lazy ones. */
+/** What an attempt is given. */
 export interface AttemptContext<Target = unknown> {
   /** Counted from 1. */
   readonly attempt: number;
@@ -47,6 +47,9 @@ export type RetryAdvice = boolean | { afterMs: number } | undefined;
 
 /** An answer from `reconcile`. `applied: false` promises that it never will be; `undefined` means still unknown. */
 export type Reconciliation<T> = { applied: true; value: T } | { applied: false } | undefined;
+
+/** Gives a call's result in place of `failure`: what it would have thrown, or its last failing value. */
+export type Fallback<Result> = (failure: unknown, explanation: Explanation) => Result | PromiseLike<Result>;
 
 /** Options that hold no shared state. Set them on a policy or for one call. Durations are milliseconds. */
 export interface CommonOptions<T = unknown> {
@@ -96,18 +99,25 @@ export interface RetryOptions<T = unknown> extends CommonOptions<T> {
   idempotencyKey?: string;
 }
 
-type Defaulted = 'maxAttempts' | 'baseDelayMs' | 'factor' | 'maxDelayMs' | 'jitter' | 'deadlineMs' | 'maxRetryAfterMs';
-
 /** Checked options with their defaults. */
-export type Settings = Readonly<RetryOptions & Required<Pick<RetryOptions, Defaulted | 'clock' | 'random'>>> & {
+export interface Settings extends Readonly<RetryOptions> {
+  readonly maxAttempts: number;
+  readonly baseDelayMs: number;
+  readonly factor: number;
+  readonly maxDelayMs: number;
+  readonly jitter: Jitter;
+  readonly deadlineMs: number;
+  readonly maxRetryAfterMs: number;
+  readonly clock: Clock;
+  readonly random: Random;
   /** One call's choice, on a policy that hedges. */
   readonly hedge?: boolean;
   readonly fallback?: Fallback<unknown>;
-  /** From the inbound request's context: its signal, with the call's own. */
-  readonly allSignals?: readonly AbortSignal[];
-  /** From the same: the time until its caller stops waiting, which binds a write's calls only in their retries. */
-  readonly inboundMs?: (isRetry: boolean) => number;
-};
+  /** The policy's own signal, which applies beside the call's. */
+  readonly policySignal?: AbortSignal | null;
+  /** Retries a transient failure although a nested call has given up on it. */
+  readonly supervise?: boolean;
+}
 
 export const DEFAULTS: Settings = {
   maxAttempts: 4,

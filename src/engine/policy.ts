@@ -1,11 +1,12 @@
 import { aFunction, check, fail, withOptions } from '../control/check.js';
 import type { CircuitState } from '../control/circuit.js';
-import { Call } from './call.js';
-import { runWithFallback } from './fallback.js';
-import { type Guard, guardFor } from './guard.js';
-import type { CommonOptions, Operation, RetryOptions, Settings } from './options.js';
-import { callRules, type PolicyOptions, perCallOnly, policySettings, type RunOptions } from './policy-options.js';
-import type { PolicyStats } from './stats.js';
+import { Dependency } from '../dependency/dependency.js';
+import type { PolicyStats } from '../dependency/stats.js';
+import { runCall } from './loop.js';
+import { OperationTransport } from './operation.js';
+import type { CommonOptions, Operation, RetryOptions } from './options.js';
+import { type PolicyOptions, perCallOnly, policySettings, type RunOptions } from './policy-options.js';
+import { wrap } from './wrap.js';
 
 /** Shows and steers the state that a dependency's calls share. */
 export interface PolicyControls {
@@ -24,22 +25,22 @@ export interface Policy<Substitute = never, Target = unknown> extends PolicyCont
     operation: Operation<T, Target>,
     options?: RunOptions<NoInfer<T>, Own>,
   ): Promise<T | NoInfer<Own>>;
-  /** Gives a function with the same arguments, `this` and result, whose every call goes through the policy. */
+  /** Gives a function with the same name, arguments, `this` and result, whose every call goes through the policy. */
   wrap<This, Args extends unknown[], Result, Own = Substitute>(
     fn: (this: This, ...args: Args) => Result,
     options?: Omit<RunOptions<Awaited<Result>, Own>, 'idempotencyKey'>,
   ): (this: This, ...args: Args) => Promise<Awaited<Result> | NoInfer<Own>>;
 }
 
-/** Its methods work detached. `guard` is asked at each use, since an origin's state may be dropped and made again. */
+/** Its methods work detached. `find` is asked at each use, since an origin's state may be dropped and made again. */
 export class Controls implements PolicyControls {
-  readonly #guard: () => Guard;
-  readonly stats = (): PolicyStats => this.#guard().stats();
-  readonly isolate = (): void => this.#guard().isolate();
-  readonly reset = (): void => this.#guard().reset();
+  readonly #find: () => Dependency;
+  readonly stats = (): PolicyStats => this.#find().stats();
+  readonly isolate = (): void => this.#find().isolate();
+  readonly reset = (): void => this.#find().reset();
 
-  constructor(guard: () => Guard) {
-    this.#guard = guard;
+  constructor(find: () => Dependency) {
+    this.#find = find;
   }
 
   get state(): CircuitState {
@@ -52,24 +53,19 @@ export class Controls implements PolicyControls {
 export function createPolicy<Value = any, Substitute = never, Target = unknown>(
   options?: PolicyOptions<Value, Substitute, Target>,
 ): Policy<Substitute, Target> {
-  const settings = policySettings(options);
-  const guard = guardFor(settings);
-  const rules = callRules(settings);
-  const run = (operation: Operation<unknown>, callSettings: Settings): Promise<unknown> =>
-    runWithFallback(new Call(callSettings, operation, guard));
+  const { calls, callRules, dependency: shared } = policySettings(options);
+  const dependency = new Dependency(shared);
 
-  return Object.assign(new Controls(() => guard), {
+  return Object.assign(new Controls(() => dependency), {
     run(operation: Operation<unknown>, overrides?: RetryOptions) {
       check('the operation', operation, aFunction);
-      return run(operation, withOptions(settings, overrides, rules));
+      const settings = withOptions(calls, overrides, callRules);
+      return runCall(settings, new OperationTransport(operation, settings), dependency);
     },
     wrap(fn: (...args: unknown[]) => unknown, overrides?: CommonOptions) {
-      check('the operation', fn, aFunction);
-      if (settings.targets) fail('wrap cannot pass a target on: use run');
-      const wrapSettings = withOptions(settings, overrides, { ...rules, idempotencyKey: perCallOnly });
-      return function (this: unknown, ...args: unknown[]) {
-        return run(() => fn.apply(this, args), wrapSettings);
-      };
+      if (shared.targets) fail('wrap cannot pass a target on: use run');
+      const settings = withOptions(calls, overrides, { ...callRules, idempotencyKey: perCallOnly });
+      return wrap(fn, settings, (transport) => runCall(settings, transport, dependency));
     },
   }) as Policy<Substitute, Target>;
 }

@@ -1,76 +1,58 @@
-import { ABORTED, MAYBE_APPLIED } from '../classify/verdict.js';
-import type { Attempt } from './attempt.js';
-import { DeadlineError, TimeoutError } from './errors.js';
-import { release } from './release.js';
+import { ignore } from '../control/observe.js';
+import type { Clock } from '../control/system.js';
 
-/**
- * Runs `work` until it settles, or until an abort, the deadline or `timeoutMs`. The attempt takes the result, and
- * the promise gives what `next` makes of it. Callbacks cost less than `await`, and `Promise.race` leaks.
- */
-export function race(
-  attempt: Attempt,
-  work: (attempt: Attempt) => unknown,
-  timeoutMs: number,
-  remainingMs: number,
-  next: (attempt: Attempt) => unknown,
-): Promise<unknown> {
-  const { call } = attempt;
-  const limitMs = Math.min(timeoutMs, remainingMs);
-  let isOver: boolean | undefined;
-  let cancelTimer: (() => void) | undefined;
-  let resolve: ((outcome: unknown) => void) | undefined;
-  let raced: Promise<unknown> | undefined;
-  let pending: unknown;
+/** What a race rejects with when its work has been cut short. */
+export class Cut {
+  readonly by: 'timeout' | 'deadline' | 'abort' | 'hedge';
 
-  // Called with no result when the race is lost.
-  const finish = (...outcome: [result?: unknown, threw?: boolean]): unknown => {
-    if (isOver) return release(outcome[0]);
-    isOver = true;
-    cancelTimer?.();
-    attempt.result = outcome[0];
-    attempt.threw = outcome[1];
-    if (!resolve) return next(attempt);
-    try {
-      resolve(outcome.length ? next(attempt) : cutShort(attempt, timeoutMs < remainingMs && timeoutMs).then(next));
-    } catch (error) {
-      resolve(Promise.reject(error));
-    }
-  };
-
-  if (limitMs < Infinity || call.signals.length) {
-    raced = new Promise((settle) => {
-      resolve = settle;
-    });
-    call.wake = finish;
-    if (limitMs < Infinity) cancelTimer = call.settings.clock.setTimer(finish, limitMs);
-    if (call.aborting) call.onAbort();
+  constructor(by: Cut['by']) {
+    this.by = by;
   }
-  try {
-    pending = work(attempt);
-  } catch (error) {
-    pending = Promise.reject(error);
-  }
-  pending = Promise.resolve(pending).then(finish, (error) => finish(error, true));
-  return raced ?? (pending as Promise<unknown>);
 }
 
-async function cutShort(attempt: Attempt, timeoutMs: number | false): Promise<Attempt> {
-  const { call } = attempt;
-  const { aborting } = call;
-  // Once the caller's promise follows this one, the error's stack leads back to the caller.
-  await await undefined;
-  const options = call.errorOptions();
-  // An endless call must not grow a chain of timeouts.
-  if (timeoutMs && options.cause instanceof TimeoutError) options.cause = options.cause.cause;
-  // Timers round down, so the clock alone may say that time is left.
-  if (!timeoutMs && !aborting) call.deadlineAt = -Infinity;
-  attempt.threw = true;
-  attempt.result = aborting
-    ? aborting.error
-    : timeoutMs
-      ? new TimeoutError(timeoutMs, options)
-      : new DeadlineError(options);
-  attempt.verdict = aborting ? ABORTED : MAYBE_APPLIED;
-  attempt.useController().abort(attempt.result);
-  return attempt;
+/** A timer that fires late gives the work as long again, up to this, to show an answer that has already arrived. */
+const LONGEST_GRACE_MS = 100;
+const MOST_GRACES = 3;
+
+/** One piece of work against a time limit and an abort. `Promise.race` would leak, and lose the caller's stack. */
+export class Race {
+  readonly promise: Promise<unknown>;
+  readonly #clock: Clock;
+  #resolve!: (value: unknown) => void;
+  #reject!: (error: unknown) => void;
+  #cancelTimer = ignore;
+
+  constructor(clock: Clock, limitMs: number, limit: 'timeout' | 'deadline') {
+    this.#clock = clock;
+    this.promise = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+    if (limitMs < Infinity) this.#setTimer(limitMs, limit, MOST_GRACES);
+  }
+
+  run(work: Promise<unknown>): Promise<unknown> {
+    // V8 follows a promise's own `resolve` to whoever awaits it, so an error thrown in the work shows its caller.
+    work.then(this.#resolve, this.#reject);
+    return this.promise;
+  }
+
+  /** Does nothing if the work has settled. */
+  cut(by: Cut['by']): void {
+    this.#reject(new Cut(by));
+  }
+
+  end(): void {
+    this.#cancelTimer();
+  }
+
+  #setTimer(ms: number, limit: 'timeout' | 'deadline', gracesLeft: number): void {
+    const dueAt = this.#clock.now() + Math.ceil(ms);
+    this.#cancelTimer = this.#clock.setTimer(() => {
+      // After the event loop has been busy, timers run before the sockets are read.
+      const lateMs = this.#clock.now() - dueAt;
+      if (lateMs >= 1 && gracesLeft) this.#setTimer(Math.min(lateMs, LONGEST_GRACE_MS), limit, gracesLeft - 1);
+      else this.cut(limit);
+    }, ms);
+  }
 }

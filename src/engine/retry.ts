@@ -1,6 +1,6 @@
 import { aFunction, check, withOptions } from '../control/check.js';
-import { Call } from './call.js';
 import { runCall } from './loop.js';
+import { OperationTransport } from './operation.js';
 import { CALL_RULES, DEFAULTS, type Operation, type RetryOptions } from './options.js';
 
 /**
@@ -9,5 +9,6 @@ import { CALL_RULES, DEFAULTS, type Operation, type RetryOptions } from './optio
  */
 export function retry<T>(operation: Operation<T>, options?: RetryOptions<NoInfer<T>>): Promise<T> {
   check('the operation', operation, aFunction);
-  return runCall(new Call(withOptions(DEFAULTS, options, CALL_RULES), operation)) as Promise<T>;
+  const settings = withOptions(DEFAULTS, options, CALL_RULES);
+  return runCall(settings, new OperationTransport(operation, settings)) as Promise<T>;
 }

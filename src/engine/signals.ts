@@ -1,5 +1,3 @@
-import { isObject } from '../control/check.js';
-
 export interface Watcher {
   onAbort(signal: AbortSignal): void;
 }
@@ -30,20 +28,3 @@ export function unwatch(signal: AbortSignal, watcher: Watcher): void {
 export const abortReason = ({
   reason = Object.assign(new Error('aborted'), { name: 'AbortError' }),
 }: AbortSignal): unknown => reason;
-
-const keptAlive = new WeakMap<object, AbortController>();
-let unwatchWhenCollected: FinalizationRegistry<[AbortSignal, Watcher]> | undefined;
-
-/**
- * Lets the caller abort a result that is still streaming after its call has ended.
- * The link lasts only while the result or the attempt's signal is in use, so a long-lived signal gathers nothing.
- */
-export function followWeakly(signal: AbortSignal, controller: AbortController, result: unknown): void {
-  if (!isObject(result) || !globalThis.FinalizationRegistry) return;
-  const weak = new WeakRef(controller);
-  const watcher: Watcher = { onAbort: ({ reason }) => weak.deref()?.abort(reason) };
-  keptAlive.set(result, controller).set(controller.signal, controller);
-  unwatchWhenCollected ??= new FinalizationRegistry((link) => unwatch(...link));
-  unwatchWhenCollected.register(controller, [signal, watcher]);
-  watch(signal, watcher);
-}

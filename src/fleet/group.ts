@@ -1,5 +1,5 @@
+import { ignore } from '../control/observe.js';
 import { backgroundClock, systemClock, systemRandom } from '../control/system.js';
-import { ignore } from '../engine/events.js';
 import { outsideContext } from '../server/join.js';
 import type { Answer, Batch, Limits, Request } from './script.js';
 

@@ -2,10 +2,10 @@ import { BREAKER_DEFAULTS, type BreakerOptions } from '../control/breaker.js';
 import { BUDGET_DEFAULTS, type BudgetOptions } from '../control/budget.js';
 import { aString, fail, withOptions } from '../control/check.js';
 import { MAX_OPEN_MS, OPEN_MS } from '../control/circuit.js';
-import type { Fleet, SharedOptions } from '../engine/policy-options.js';
+import type { Fleet, FleetHost } from '../dependency/fleet.js';
 import { type RedisClient, scriptRunner } from '../idempotency/stores/redis/client.js';
-import { FleetGuard, isShareable } from './fleet-guard.js';
 import { Group } from './group.js';
+import { FleetMember, isShareable } from './member.js';
 import { FLEET_VERSION, type Limits, SYNC } from './script.js';
 
 /** Options of `redisFleet`. */
@@ -20,7 +20,7 @@ const IDLE_GAP_PER_GROUP_MS = 10;
 /** JSON has no Infinity. */
 const finite = (count: number): number => Math.min(count, Number.MAX_SAFE_INTEGER);
 
-function limitsOf({ budget, breaker }: SharedOptions): Limits {
+function limitsOf({ budget, breaker }: FleetHost): Limits {
   const given = { ...(budget as BudgetOptions), ...(breaker as BreakerOptions) };
   const { burst = BUDGET_DEFAULTS.burst, ratio = BUDGET_DEFAULTS.ratio, maxWaitMs = BUDGET_DEFAULTS.maxWaitMs } = given;
   const { minFailures = BREAKER_DEFAULTS.minFailures, minDurationMs = BREAKER_DEFAULTS.minDurationMs } = given;
@@ -43,20 +43,20 @@ export function redisFleet(client: RedisClient, options?: RedisFleetOptions): Fl
   const groups = new Map<string, Group>();
 
   return {
-    createGuard(settings, origin) {
-      const { name } = settings;
+    join(host) {
+      const { name, origin } = host;
       if (name === undefined) fail('a policy with a fleet needs a name, which its members share');
       const parts = origin === undefined || origin === name ? [name] : [name, origin];
       const key = `${prefix}v${FLEET_VERSION}:${parts.map(encodeURIComponent).join(':')}`;
       const group =
         groups.get(key) ??
-        new Group(limitsOf(settings.asGiven), {
+        new Group(limitsOf(host), {
           send: (message) => run(SYNC, key, [message]),
           idleGapMs: () => Math.max(IDLE_GAP_MS, groups.size * IDLE_GAP_PER_GROUP_MS),
           onEmpty: () => groups.delete(key),
         });
       groups.set(key, group);
-      return new FleetGuard(settings, group);
+      return new FleetMember(host, group);
     },
     async flush() {
       return (await Promise.all([...groups.values()].map((group) => group.flush()))).every(Boolean);

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Outcome } from '../control/budget.js';
-import type { Circuit, CircuitState, Pass } from '../control/circuit.js';
+import type { Circuit, CircuitState, Pass, Stamp } from '../control/circuit.js';
 import { type Clock, systemClock } from '../control/system.js';
 import type { Group } from './group.js';
 
@@ -14,6 +14,7 @@ const LONGEST_REFUSAL_GAP_MS = 50;
 
 /** The fleet's circuit while it is not closed. Redis hands out the probes. */
 export class SharedCircuit implements Circuit {
+  readonly opensOnGiveUp = false;
   readonly #group: Group;
   readonly #clock: Clock;
   /** The term in which Redis granted this member a probe. */
@@ -44,13 +45,12 @@ export class SharedCircuit implements Circuit {
     return state === 'isolated' || paths === '*' || paths.includes(pathToken(path));
   }
 
-  admit(pass: Pass, path: string | undefined): boolean {
-    if (!this.blocks(path)) return true;
-    if (this.#permit === undefined || this.#permit !== this.#group.answer?.term) return false;
-    pass.epoch = this.#permit;
-    pass.probe = 1;
+  admit(path: string | undefined): Stamp | undefined {
+    const term = this.#permit;
+    if (!this.blocks(path)) return { epoch: 0, probe: undefined };
+    if (term === undefined || term !== this.#group.answer?.term) return;
     this.#permit = undefined;
-    return true;
+    return { epoch: term, probe: 1 };
   }
 
   /** Asks Redis for the probe, if one is due. */
@@ -79,7 +79,7 @@ export class SharedCircuit implements Circuit {
     return isAllowed;
   }
 
-  report({ probe, epoch }: Pass, outcome: Outcome): void {
+  report({ stamp: { probe, epoch } }: Pass, outcome: Outcome): void {
     if (probe) this.#group.sync(`probe-${outcome === 'throttled' ? 'ignored' : outcome}`, epoch);
   }
 

@@ -1,19 +1,34 @@
 import { aFunction, type Rule, withOptions } from '../control/check.js';
-import type { Guard } from '../engine/guard.js';
-import { callRules, POLICY_RULES, policySettings } from '../engine/policy-options.js';
-import { HTTP_RULES, type HttpSettings } from './options.js';
-import { guardsByOrigin, type OriginControls, type Route } from './origins.js';
+import { ignore } from '../control/observe.js';
+import { runCall } from '../engine/loop.js';
+import { policySettings } from '../engine/policy-options.js';
+import type { RequestHeaders } from './draft.js';
+import type { HttpExchange } from './exchange.js';
+import { HttpTransport } from './http-transport.js';
+import { HTTP_RULES } from './options.js';
+import { type OriginControls, Origins } from './origins.js';
 
-/** Lays a request's `retry` options over those of its origin. */
-export type SettingsFor = (guard: Guard, overrides: object | undefined) => HttpSettings;
+/** What the requests of one HTTP client share. */
+export interface HttpClient {
+  readonly controls: OriginControls;
+  /** Gives the exchange's response, or what `fallback` or `reconcile` gave. It throws at once for a wrong option or key. */
+  send<Head extends RequestHeaders, Answer>(exchange: HttpExchange<Head, Answer>, overrides?: object): Promise<Answer>;
+}
 
-/** Checks an HTTP client's options, and makes what its requests share. */
-export function httpClient(
-  options: object | undefined,
-  ownRules?: Record<string, Rule>,
-): [route: Route, settingsFor: SettingsFor, controls: OriginControls] {
-  const shared = policySettings(options, Object.assign({}, POLICY_RULES, HTTP_RULES, ownRules));
-  const requestRules = Object.assign({ body: aFunction }, callRules(shared), HTTP_RULES);
-  const [route, controls] = guardsByOrigin({ protocol: 'http', ...shared });
-  return [route, (guard, overrides) => withOptions(guard.settings, overrides, requestRules, 'retry.'), controls];
+/** Checks an HTTP client's options, and keeps a budget and a breaker for each origin. `ownRules` check any further options. */
+export function createHttpClient(options?: object, ownRules?: Readonly<Record<string, Rule>>): HttpClient {
+  const policy = policySettings(options, { ...HTTP_RULES, ...ownRules });
+  const requestRules = { body: aFunction, ...policy.callRules, ...HTTP_RULES };
+  const origins = new Origins(policy);
+  return {
+    controls: origins.controls,
+    send(exchange, overrides) {
+      const { request, place: given } = exchange;
+      // The call may be refused before any attempt awaits it.
+      if (request.body instanceof Promise) request.body.catch(ignore);
+      const { dependency, calls, place } = origins.find(given ?? request.url);
+      const settings = withOptions(calls, overrides, requestRules, 'retry.');
+      return runCall(settings, new HttpTransport(exchange, settings, place), dependency) as Promise<never>;
+    },
+  };
 }

@@ -1,10 +1,9 @@
 import type { Fields } from '../classify/verdict.js';
 import { aFunction, fail } from '../control/check.js';
-import { runWithFallback } from '../engine/fallback.js';
 import { CALL_RULES } from '../engine/options.js';
-import { httpClient } from './client.js';
-import { FetchCall } from './fetch-call.js';
-import { type FetchInput, type FetchOptions, type RetryRequestInit, type Send, urlOf } from './fetch-options.js';
+import { createHttpClient } from './client.js';
+import { FetchExchange } from './fetch-exchange.js';
+import type { FetchInput, FetchOptions, RetryRequestInit, Send } from './fetch-options.js';
 import type { OriginControls } from './origins.js';
 
 /** A `fetch` that retries. */
@@ -17,7 +16,7 @@ const ATTEMPT = /* @__PURE__ */ Symbol.for('secondwind.attempt');
 
 /** Makes a drop-in `fetch` with a budget and a breaker for each origin. It repeats a request only if that is safe. */
 export function createFetch(options?: FetchOptions): RetryFetch {
-  const [route, settingsFor, controls] = httpClient(options, { fetch: aFunction });
+  const client = createHttpClient(options, { fetch: aFunction });
   const given = options?.fetch;
   const original = given ?? globalThis.fetch;
   let isSending = false;
@@ -44,14 +43,12 @@ export function createFetch(options?: FetchOptions): RetryFetch {
         if (name in CALL_RULES && name !== 'signal') fail(`${name} belongs in init.retry`);
         if (name !== 'retry' && (givenInit as Fields)[name] !== undefined) init[name] = (givenInit as Fields)[name];
       }
-      const [guard, url] = route(urlOf(input));
-      const settings = settingsFor(guard, givenInit?.retry);
-      return runWithFallback(new FetchCall(settings, guard, send, input, url, init)) as Promise<Response>;
+      return client.send(new FetchExchange(send, input, init), givenInit?.retry);
     } catch (error) {
       // fetch never throws synchronously.
       return Promise.reject(error);
     }
   }
 
-  return Object.assign(retryFetch, controls);
+  return Object.assign(retryFetch, client.controls);
 }

@@ -1,18 +1,18 @@
 import { aString, check, fail } from '../control/check.js';
 import { uuid } from '../control/system.js';
 import type { RequestDraft, RequestHeaders } from './draft.js';
-import { type HttpSettings, includesOrigin } from './options.js';
+import { type AutoKeyOptions, includesOrigin } from './options.js';
 
 /** Finds a request's idempotency key in its headers, or puts there the one that the options call for. */
 export function keyFor(
-  { autoKey, idempotencyKey }: HttpSettings,
+  { autoKey, idempotencyKey }: { readonly autoKey?: AutoKeyOptions; readonly idempotencyKey?: string },
   { method, headers }: Pick<RequestDraft<RequestHeaders>, 'method' | 'headers'>,
   origin?: string,
-): [header: string, key: string | undefined, isGenerated: boolean] {
+): { header: string; key: string | undefined; isGenerated: boolean } {
   const auto = autoKey && includesOrigin(autoKey.origins, origin) ? autoKey : undefined;
   const name = auto?.header ?? 'Idempotency-Key';
   let key = `${headers.get(name) || ''}`.trim() || idempotencyKey;
-  const isGenerated = !key && !!auto && /^P(OST|ATCH)$/i.test(method);
+  const isGenerated = !key && !!auto && /^(POST|PATCH)$/i.test(method);
   if (isGenerated) {
     key = (auto.generate ?? uuid)();
     check('generate()', key, aString);
@@ -23,5 +23,5 @@ export function keyFor(
     if (key !== (idempotencyKey ?? key)) fail(`${name} differs from idempotencyKey`);
     headers.set(name, key);
   }
-  return [name, key, isGenerated];
+  return { header: name, key, isGenerated };
 }

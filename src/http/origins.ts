@@ -1,11 +1,10 @@
 import { check } from '../control/check.js';
-import { type Guard, guardFor } from '../engine/guard.js';
+import { Dependency } from '../dependency/dependency.js';
+import type { DependencySettings } from '../dependency/options.js';
+import { Recent } from '../dependency/recent.js';
 import { Controls, type PolicyControls } from '../engine/policy.js';
 import type { PolicySettings } from '../engine/policy-options.js';
-import { anOrigin, type Place, parseUrl } from './options.js';
-
-/** An origin keeps its state until at least this many others have been called since, and at most twice as many. */
-const GENERATION_SIZE = 5000;
+import { anOrigin, type HttpSettings, type Place, parseUrl } from './options.js';
 
 /** What every HTTP client offers beside sending. */
 export interface OriginControls {
@@ -15,8 +14,12 @@ export interface OriginControls {
   reset(): void;
 }
 
-/** Finds the state that a request shares with others. */
-export type Route = (url: string | URL) => [guard: Guard, place: Place | undefined];
+/** What the requests to one origin, or to one set of replicas, share. */
+interface Origin {
+  readonly dependency: Dependency;
+  /** Named after the origin, unless the client has a name. */
+  readonly calls: HttpSettings;
+}
 
 function originOf(target: unknown): string {
   const url = parseUrl(target as string);
@@ -24,52 +27,60 @@ function originOf(target: unknown): string {
   return (url as URL).origin;
 }
 
-/** A guard for each origin in recent use. Two generations make a hit a single lookup, where an LRU list would reorder. */
-export function guardsByOrigin({ targets, ...settings }: PolicySettings): [route: Route, controls: OriginControls] {
-  const originsOf =
-    typeof targets === 'function'
-      ? () => {
-          const list = targets();
-          return list?.map?.(originOf) ?? list;
-        }
-      : targets?.map(originOf);
-  const replicated = originsOf && guardFor({ ...settings, targets: originsOf });
-  let recent = new Map<string, Guard>();
-  let older = recent;
+function asOrigins(targets: NonNullable<DependencySettings['targets']>): DependencySettings['targets'] {
+  if (typeof targets !== 'function') return targets.map(originOf);
+  return () => {
+    const list = targets();
+    return list?.map?.(originOf) ?? list;
+  };
+}
 
-  function guardOf(origin: string): Guard {
-    let guard = recent.get(origin);
-    if (guard) return guard;
-    guard = older.get(origin) ?? guardFor({ name: origin, ...settings }, origin);
-    if (recent.size >= GENERATION_SIZE) {
-      const isolated = [...older].filter(([, { circuit }]) => circuit.probeAt === Infinity);
-      older = new Map([...isolated, ...recent]);
-      recent = new Map();
-    }
-    recent.set(origin, guard);
-    return guard;
+/** A dependency for each origin in recent use, and one for the client's `targets`. */
+export class Origins {
+  readonly #origins: Recent<Origin>;
+  readonly #replicated: Origin | undefined;
+
+  readonly controls: OriginControls = {
+    policy: (origin) => {
+      check('origin', origin, anOrigin);
+      return new Controls(() => this.find(`${origin}`).dependency);
+    },
+    reset: () => {
+      for (const { dependency } of this.#origins.values()) dependency.reset();
+      this.#replicated?.dependency.reset();
+    },
+  };
+
+  constructor({ calls, dependency: { targets, ...own } }: PolicySettings) {
+    const shared: DependencySettings = { ...own, protocol: 'http' };
+    this.#replicated = targets && { calls, dependency: new Dependency({ ...shared, targets: asOrigins(targets) }) };
+    this.#origins = new Recent<Origin>(
+      (origin) => {
+        const name = calls.name ?? origin;
+        return { calls: Object.assign({}, calls, { name }), dependency: new Dependency({ ...shared, name }, origin) };
+      },
+      ({ dependency }) => dependency.isIsolated,
+    );
   }
 
   /** Only a relative URL, or one of a target's own, goes to the targets: a third party's is never rerouted. */
-  const route: Route = (text) => {
-    // undici gives a bare origin, and parsing it would be a third of its call's cost.
-    const known = !replicated && recent.get(text as string);
-    if (known && text) return [known, { origin: text as string, pathname: '/' }];
-    const replicas = replicated?.replicaSet?.refresh();
-    const url = parseUrl(text, replicas && ((replicas[0]?.target as string | undefined) ?? 'about:'));
-    const isReplicated = replicas && (!url || replicas.some(({ target }) => target === url.origin));
-    return [isReplicated ? (replicated as Guard) : guardOf(url?.origin ?? ''), url];
-  };
+  find(where: string | Place): Origin & { readonly place: Place | undefined } {
+    const isUrl = typeof where === 'string';
+    // Parsing would be a third of the cost of a call whose client has done it already.
+    const known = !isUrl && !this.#replicated && where.origin && this.#origins.peek(where.origin);
+    if (known) return { dependency: known.dependency, calls: known.calls, place: where };
 
-  const controls: OriginControls = {
-    policy(origin) {
-      check('origin', origin, anOrigin);
-      return new Controls(() => route(origin)[0]);
-    },
-    reset() {
-      for (const [, guard] of [...older, ...recent]) guard.reset();
-      replicated?.reset();
-    },
-  };
-  return [route, controls];
+    const replicas = this.#replicated?.dependency.targets?.refresh();
+    const url = parseUrl(
+      isUrl ? where : where.origin,
+      replicas && ((replicas[0]?.target as string | undefined) ?? 'about:'),
+    );
+    const isReplicated = replicas && (!url || replicas.some(({ target }) => target === url.origin));
+    const { dependency, calls } = isReplicated ? (this.#replicated as Origin) : this.#origins.get(url?.origin ?? '');
+    return {
+      dependency,
+      calls,
+      place: isUrl ? url : { origin: where.origin && (url?.origin ?? ''), pathname: where.pathname },
+    };
+  }
 }

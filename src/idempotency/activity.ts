@@ -1,5 +1,5 @@
+import { ignore } from '../control/observe.js';
 import { systemClock } from '../control/system.js';
-import { ignore } from '../engine/events.js';
 
 /** Counts the work that a shutdown must wait for. */
 export class Activity {

@@ -1,4 +1,4 @@
-import { ignore } from '../engine/events.js';
+import { ignore } from '../control/observe.js';
 import type { Backlog } from './backlog.js';
 import { meetEarlierRun } from './earlier-run.js';
 import { wasNeverSent } from './errors.js';

@@ -1,5 +1,5 @@
+import { ignore, observe } from '../control/observe.js';
 import { backgroundClock, type Clock, systemClock } from '../control/system.js';
-import { ignore, observe } from '../engine/events.js';
 import { IdempotencyError, isIdempotencyError } from './errors.js';
 import type { IdempotencyEvent } from './events.js';
 import type { ProtocolSettings } from './options.js';

@@ -1,11 +1,13 @@
 import { aBoolean, fail, isObject, oneOf, type Rules, withOptions } from '../control/check.js';
 import { backgroundClock, type Clock } from '../control/system.js';
-import { endsRetries } from '../engine/ending.js';
-import { DeadlineError, TimeoutError } from '../engine/errors.js';
-import type { PolicyEvent } from '../engine/events.js';
-import { aClock, type Settings } from '../engine/options.js';
+import { DeadlineError } from '../engine/errors.js';
+import { type Explanation, endsRetries } from '../engine/explanation.js';
+import { aClock } from '../engine/options.js';
+import type { Inbound } from '../engine/registry.js';
 import { inboundAttempt, inboundDeadlineMs, type ReadHeader } from './inbound-headers.js';
-import type { Ambient } from './join.js';
+import { within } from './join.js';
+
+export type { ReadHeader };
 
 /** Options of `retryContext`. */
 export interface RetryContextOptions {
@@ -27,10 +29,22 @@ export interface RetryContext {
   readonly signal: AbortSignal;
 }
 
-type ContextSettings = Required<RetryContextOptions>;
+/** The context as a framework's adapter drives it. */
+export interface RequestContext extends RetryContext {
+  /** Runs `work` so that every secondwind call made within it joins this request. */
+  run<T>(work: () => T): T;
+  /** Whether a response with this status must tell the caller not to retry. */
+  mustMark(status: number): boolean;
+  /** The response has gone out, or the caller has left. */
+  close(): void;
+}
+
+/** The options of `retryContext`, checked and with their defaults. */
+export type ContextSettings = Required<RetryContextOptions>;
 
 const RULES: Rules<RetryContextOptions> = { retries: oneOf('here', 'caller'), cancelWrites: aBoolean, clock: aClock };
 
+/** Checks the options of `retryContext`. */
 export function contextSettings(options: RetryContextOptions | undefined): ContextSettings {
   // A request, a Hono context or a Fastify instance.
   if (isObject(options) && (options.url ?? options.req ?? options.addHook))
@@ -39,7 +53,7 @@ export function contextSettings(options: RetryContextOptions | undefined): Conte
 }
 
 /** How far the response has got. */
-export interface Progress {
+export interface ResponseProgress {
   readonly headersSent: boolean;
   readonly writableEnded: boolean;
 }
@@ -55,26 +69,32 @@ export const EXPIRED = {
   body: '{"type":"urn:secondwind:problem:deadline-expired","title":"The deadline had passed on arrival","status":504,"code":"deadline-expired"}',
 } as const;
 
-/** One inbound request, as the calls made while it is handled see it. */
-export class RequestContext implements RetryContext, Ambient {
+/** Makes the context of one inbound request. */
+export const openContext = (
+  settings: ContextSettings,
+  method: string | undefined,
+  read: ReadHeader,
+  progress: ResponseProgress,
+): RequestContext => new InboundRequest(settings, method, read, progress);
+
+class InboundRequest implements RequestContext, Inbound {
   readonly attempt: number;
+  readonly reserveMs: number;
   readonly #options: ContextSettings;
   readonly #deadlineAt: number;
-  readonly #reserveMs: number;
   readonly #isCancellable: boolean;
-  readonly #progress: Progress;
+  readonly #progress: ResponseProgress;
   #controller: AbortController | undefined;
   #cancelTimer: (() => void) | undefined;
   #hasGivenUp = false;
 
   /** The deadline lapses once the headers are sent. After the body, what still runs is background work, and is left alone. */
-  constructor(options: ContextSettings, method: string | undefined, read: ReadHeader, progress: Progress) {
+  constructor(options: ContextSettings, method: string | undefined, read: ReadHeader, progress: ResponseProgress) {
     const deadlineMs = inboundDeadlineMs(read);
     this.attempt = inboundAttempt(read);
     this.#options = options;
     this.#deadlineAt = deadlineMs < Infinity ? options.clock.now() + deadlineMs : Infinity;
-    this.#reserveMs =
-      deadlineMs < Infinity ? Math.min(Math.max(deadlineMs / 10, LEAST_RESERVE_MS), MOST_RESERVE_MS) : 0;
+    this.reserveMs = deadlineMs < Infinity ? Math.min(Math.max(deadlineMs / 10, LEAST_RESERVE_MS), MOST_RESERVE_MS) : 0;
     this.#isCancellable = method === 'GET' || method === 'HEAD' || options.cancelWrites;
     this.#progress = progress;
   }
@@ -91,39 +111,36 @@ export class RequestContext implements RetryContext, Ambient {
     return this.#controller.signal;
   }
 
-  /** Whether a response with this status must tell the caller not to retry. */
   mustMark(status: number): boolean {
     return this.#hasGivenUp && status >= 500;
   }
 
-  /** The response has gone out, or the caller has left. */
   close(): void {
     if (!this.#progress.writableEnded) this.#cancel(new DOMException('The caller has disconnected', 'AbortError'));
     this.#cancelTimer?.();
   }
 
-  fit(settings: Settings): Settings {
-    if (this.#progress.writableEnded) return settings;
-    const { signal, onEvent, maxAttempts } = settings;
-    const isCallers = this.#options.retries === 'caller';
-    let reserveMs = 0;
-    const fitted = Object.assign({} as { timeoutMs?: number }, settings, {
-      maxAttempts: isCallers ? 1 : maxAttempts,
-      allSignals: this.#isCancellable ? [this.signal, ...(signal ? [signal] : [])] : undefined,
-      inboundMs: (isRetry: boolean) =>
-        (isRetry || this.#isCancellable) && !this.#progress.headersSent ? this.remainingMs - reserveMs : Infinity,
-      onEvent: (event: PolicyEvent) => {
-        // A call that keeps timing out must give up in time to say so. If its caller timed out too, both would retry.
-        if (event.type === 'failure' && event.error instanceof TimeoutError) reserveMs = this.#reserveMs;
-        if (event.type === 'attempt' && reserveMs) {
-          fitted.timeoutMs = Math.min(settings.timeoutMs ?? Infinity, Math.max(1, Math.ceil(fitted.inboundMs(true))));
-        }
-        this.#hasGivenUp ||= event.type === 'give-up' && endsRetries(event, isCallers);
-        return onEvent?.(event);
-      },
-    });
-    return fitted;
+  run<T>(work: () => T): T {
+    return within(this.#ifUnanswered, work);
   }
+
+  get triesOnce(): boolean {
+    return this.#options.retries === 'caller';
+  }
+
+  get cancellation(): AbortSignal | undefined {
+    return this.#isCancellable ? this.signal : undefined;
+  }
+
+  waitingMs(): number {
+    return this.#progress.headersSent ? Infinity : this.remainingMs;
+  }
+
+  onGiveUp(explanation: Explanation): void {
+    this.#hasGivenUp ||= endsRetries(explanation, this.triesOnce);
+  }
+
+  readonly #ifUnanswered = (): Inbound | undefined => (this.#progress.writableEnded ? undefined : this);
 
   /** Timers may fire early, and a call must find no time left when it is cancelled. */
   #watchDeadline(): void {

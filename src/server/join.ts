@@ -1,24 +1,22 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { registry } from '../engine/explain.js';
-import type { Settings } from '../engine/options.js';
+import { type Inbound, registry } from '../engine/registry.js';
 
-/** Changes the settings of each call that is made within it. */
-export interface Ambient {
-  fit(settings: Settings): Settings;
-}
+/** Gives the inbound request that a call should join, unless that has been answered. */
+type FindInbound = () => Inbound | undefined;
 
-let storage: AsyncLocalStorage<Ambient | undefined> | undefined;
+/** Made only once `retryContext` is used, since it slows every promise in the process. */
+let storage: AsyncLocalStorage<FindInbound | undefined> | undefined;
 
-/** Runs `work` so that every secondwind call made within it, by any copy of the library, joins `ambient`. */
-export function within<T>(ambient: Ambient, work: () => T): T {
+/** Runs `work` so that every secondwind call made within it, by any copy of the library, joins what `find` gives. */
+export function within<T>(find: FindInbound, work: () => T): T {
   if (!storage) {
-    const own = new AsyncLocalStorage<Ambient | undefined>();
+    const own = new AsyncLocalStorage<FindInbound | undefined>();
     // Another copy may have a context of its own.
-    const { join } = registry();
-    registry().join = (settings) => own.getStore()?.fit(settings) ?? join?.(settings) ?? settings;
+    const { findInbound } = registry();
+    registry().findInbound = () => own.getStore()?.() ?? findInbound?.();
     storage = own;
   }
-  return storage.run(ambient, work);
+  return storage.run(find, work);
 }
 
 /** Runs work that belongs to no one request, such as a cache fill that several await. Its calls join no context. */

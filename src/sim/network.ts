@@ -1,6 +1,6 @@
 import { aFunction, aLimit, check, fail, oneOf } from '../control/check.js';
-import { endsRetries } from '../engine/ending.js';
 import { explain } from '../engine/explain.js';
+import { endsRetries } from '../engine/explanation.js';
 import { sleepOn } from '../testing/virtual-clock.js';
 import type { Plan, Reply, Server, World } from './scenario.js';
 

@@ -112,6 +112,7 @@ test.each([['hang'], [[UNAVAILABLE, { 'grpc-retry-pushback-ms': '50000' }]]])(
     await expect.poll(() => (answer === 'hang' ? calls.length : interceptor.stats().attempts)).toBe(1);
     call.cancel();
     await expect.poll(() => interceptor.stats().failures).toBe(1);
+    await new Promise(setImmediate);
     expect([callback.mock.calls.map(([{ code }]) => code), calls.length]).toEqual([[CANCELLED], 1]);
   },
 );

@@ -46,6 +46,7 @@ describe('the default budget', () => {
     const { clock, policy } = setUp({ budget: { burst: 1 } });
     const holder = new AbortController();
     track(policy.run(failOnce(never), { signal: holder.signal }));
+    await clock.advance(0);
     for (const _ of [1, 2]) {
       expect(explain(await clock.run(rejection(policy.run(down))))).toMatchObject({ reason: 'budget', attempts: 1 });
       expect(clock.now()).toBeCloseTo(6000, -1);

@@ -164,7 +164,8 @@ describe('hooks', () => {
     const throwing = () => {
       throw bug;
     };
-    expect(await attemptsOf(() => new Response(null, { status: 503 }), { [hook]: throwing })).toMatchObject({
+    const status = hook === 'isFailure' ? 200 : 503;
+    expect(await attemptsOf(() => new Response(null, { status }), { [hook]: throwing })).toMatchObject({
       attempts: 1,
       outcome: bug,
     });

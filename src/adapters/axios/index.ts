@@ -5,18 +5,23 @@ import axios, {
   type AxiosResponse,
   type InternalAxiosRequestConfig as Config,
 } from 'axios';
-import type { Fields } from '../../classify/verdict.js';
-import { check } from '../../control/check.js';
-import { registry } from '../../engine/explain.js';
-import { runWithFallback } from '../../engine/fallback.js';
-import type { PolicyOptions, RunOptions } from '../../engine/policy-options.js';
-import { httpClient } from '../../http/client.js';
-import type { BodyOption, DraftHook, RequestDraft } from '../../http/draft.js';
-import type { HttpOptions } from '../../http/options.js';
-import type { OriginControls } from '../../http/origins.js';
-import { AcceptedFailure, AxiosCall, type Sender } from './axios-call.js';
+import {
+  type BodyOption,
+  check,
+  createHttpClient,
+  type DraftHook,
+  type Fields,
+  type HttpOptions,
+  type OriginControls,
+  type PolicyOptions,
+  type RequestDraft,
+  type RunOptions,
+  shareExplanation,
+} from '../../extend/client.js';
+import { AcceptedFailure, AxiosExchange, type Sender } from './exchange.js';
 
-type Hook = DraftHook<RequestDraft<AxiosHeaders, unknown>, AxiosResponse>;
+/** `beforeRetry`, with axios's headers and response. */
+export type AxiosHook = DraftHook<RequestDraft<AxiosHeaders, unknown>, AxiosResponse>;
 
 /** What `fallback` gives. The status is 200 unless you say. */
 export type AxiosSubstitute = Partial<AxiosResponse>;
@@ -25,13 +30,13 @@ export type AxiosSubstitute = Partial<AxiosResponse>;
 export interface AxiosRetryOptions
   extends PolicyOptions<AxiosResponse, AxiosSubstitute, string | URL>,
     HttpOptions,
-    Hook {}
+    AxiosHook {}
 
 /** Options of one request, given as its `retry`. */
 export interface AxiosRequestOptions
   extends RunOptions<AxiosResponse, AxiosSubstitute>,
     HttpOptions,
-    Hook,
+    AxiosHook,
     BodyOption<unknown> {}
 
 declare module 'axios' {
@@ -54,7 +59,7 @@ function urlOf({ baseURL, url = '', allowAbsoluteUrls }: Config): string {
 /** Gives an instance a budget and a breaker for each origin, beneath its interceptors. It repeats a request only if that is safe. */
 export function attachRetry(instance: AxiosInstance, options?: AxiosRetryOptions): OriginControls {
   check('the first argument', instance, (value) => !(value as Fields | undefined)?.defaults && 'an axios instance');
-  const [route, settingsFor, controls] = httpClient(options);
+  const client = createHttpClient(options);
   const beneath = (instance.defaults.adapter as Fields | undefined)?.[BENEATH] ?? instance.defaults.adapter;
 
   function senderFor(config: Config): Sender {
@@ -66,43 +71,30 @@ export function attachRetry(instance: AxiosInstance, options?: AxiosRetryOptions
   }
 
   function adapter(config: Config): Promise<AxiosResponse> {
-    const url = urlOf(config);
-    const [guard, place] = route(url);
-    const call = new AxiosCall(settingsFor(guard, config.retry), guard, senderFor(config), config, url, place);
-    const onCancel = (reason: unknown): unknown => call.onAbort({ reason });
-    const cancelToken = config.cancelToken as Fields | undefined;
-    cancelToken?.subscribe(onCancel);
-
-    /** Interceptors send `config` again, so it must be the request's and not an attempt's. */
-    function handOver(response: Fields | undefined): void {
-      cancelToken?.unsubscribe(onCancel);
-      call.dropStreams(response);
-      if (response) response.config = config;
-    }
-
-    return runWithFallback(call).then(
+    const exchange = new AxiosExchange(senderFor(config), config, urlOf(config));
+    // Interceptors send `config` again, so a response must have the request's and not an attempt's.
+    return client.send(exchange, config.retry).then(
       (result) => {
-        const isSent = !call.explanation && (result as Fields | undefined)?.config;
-        const response = isSent ? result : { status: 200, statusText: '', headers: {}, ...(result as object) };
-        handOver(response as Fields);
-        return response as AxiosResponse;
+        exchange.close();
+        const response = exchange.hasReceived(result)
+          ? result
+          : Object.assign({ status: 200, statusText: '', headers: {} }, result);
+        return Object.assign(response, { config });
       },
       (error) => {
-        if (!axios.isAxiosError(error)) {
-          handOver(undefined);
-          throw error;
-        }
+        exchange.close();
+        if (!axios.isAxiosError(error)) throw error;
         const { response } = error;
-        handOver(response);
         error.config = config;
-        if (!(error instanceof AcceptedFailure) || !response) throw error;
-        const { endings } = registry();
-        if (endings.has(error)) endings.set(response, endings.get(error) as never);
-        return response;
+        if (!response) throw error;
+        response.config = config;
+        shareExplanation(error, response);
+        if (error instanceof AcceptedFailure) return response;
+        throw error;
       },
     );
   }
 
   instance.defaults.adapter = Object.assign(adapter, { [BENEATH]: beneath });
-  return controls;
+  return client.controls;
 }

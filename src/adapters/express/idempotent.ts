@@ -1,14 +1,16 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Fields } from '../../classify/verdict.js';
-import { observe } from '../../engine/events.js';
-import { IdempotencyError } from '../../idempotency/errors.js';
-import { Gate } from '../../idempotency/http/gate.js';
-import type { IdempotentOptions } from '../../idempotency/http/options.js';
-import { problemOf } from '../../idempotency/http/reply.js';
-import type { IdempotencyContext } from '../../idempotency/options.js';
-import type { IdempotencyControls } from '../../idempotency/protocol.js';
-import { isUnread, parsedBody, peekBody } from '../node/request-body.js';
-import { sendReply, serveOnce } from '../node/serve-once.js';
+import type { Fields, IdempotencyContext, IdempotencyControls, IdempotentOptions } from '../../extend/index.js';
+import {
+  createGate,
+  IdempotencyError,
+  isUnread,
+  observe,
+  parsedBody,
+  peekBody,
+  problemOf,
+  sendReply,
+  serveOnce,
+} from '../../extend/index.js';
 
 declare module 'http' {
   interface IncomingMessage {
@@ -35,7 +37,7 @@ function useDictionaryMode<T extends object>(object: T, anyField: keyof T): void
 export function idempotent<Req extends IncomingMessage = IncomingMessage & Fields>(
   options: IdempotentOptions<Req>,
 ): Middleware & IdempotencyControls<Response> {
-  const gate = new Gate(options);
+  const gate = createGate(options);
 
   function answerFailure(res: ServerResponse, error: unknown): void {
     gate.report(error);

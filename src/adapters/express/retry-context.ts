@@ -1,6 +1,10 @@
-import { contextSettings, EXPIRED, type RetryContext, type RetryContextOptions } from '../../server/context.js';
-import { within } from '../../server/join.js';
-import { openContext } from '../node/context.js';
+import {
+  contextSettings,
+  EXPIRED,
+  openNodeContext,
+  type RetryContext,
+  type RetryContextOptions,
+} from '../../extend/index.js';
 import type { Middleware } from './idempotent.js';
 
 declare module 'http' {
@@ -14,9 +18,9 @@ declare module 'http' {
 export function retryContext(options?: RetryContextOptions): Middleware {
   const settings = contextSettings(options);
   return (req, res, next) => {
-    const context = openContext(settings, req, res);
+    const context = openNodeContext(settings, req, res);
     req.retryContext = context;
-    if (context.remainingMs) within(context, next);
+    if (context.remainingMs) context.run(next);
     else res.writeHead(EXPIRED.status, EXPIRED.headers).end(EXPIRED.body);
   };
 }

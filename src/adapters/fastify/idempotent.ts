@@ -1,11 +1,6 @@
 import type { FastifyPluginCallback, FastifyRequest } from 'fastify';
-import { Gate } from '../../idempotency/http/gate.js';
-import type { IdempotentOptions } from '../../idempotency/http/options.js';
-import type { IdempotencyContext } from '../../idempotency/options.js';
-import type { IdempotencyControls } from '../../idempotency/protocol.js';
-import { setHeaders } from '../node/recorder.js';
-import { isUnread, parsedBody, peekBody } from '../node/request-body.js';
-import { serveOnce } from '../node/serve-once.js';
+import type { IdempotencyContext, IdempotencyControls, IdempotentOptions } from '../../extend/index.js';
+import { createGate, isUnread, parsedBody, peekBody, serveOnce, setHeaders } from '../../extend/index.js';
 import { openPlugin } from './plugin.js';
 
 declare module 'fastify' {
@@ -23,7 +18,7 @@ const bodies = new WeakMap<FastifyRequest, Uint8Array>();
 export function idempotent(
   options: IdempotentOptions<FastifyRequest>,
 ): FastifyPluginCallback & IdempotencyControls<Response> {
-  const gate = new Gate(options);
+  const gate = createGate(options);
   const { header } = gate.options;
 
   const plugin = openPlugin((app) => {

@@ -1,7 +1,11 @@
 import type { FastifyPluginCallback } from 'fastify';
-import { contextSettings, EXPIRED, type RetryContext, type RetryContextOptions } from '../../server/context.js';
-import { within } from '../../server/join.js';
-import { openContext } from '../node/context.js';
+import {
+  contextSettings,
+  EXPIRED,
+  openNodeContext,
+  type RetryContext,
+  type RetryContextOptions,
+} from '../../extend/index.js';
 import { openPlugin } from './plugin.js';
 
 declare module 'fastify' {
@@ -17,9 +21,9 @@ export function retryContext(options?: RetryContextOptions): FastifyPluginCallba
   return openPlugin((app) => {
     if (!app.hasRequestDecorator('retryContext')) app.decorateRequest('retryContext', undefined);
     app.addHook('onRequest', (request, reply, done) => {
-      const context = openContext(settings, request.raw, reply.raw);
+      const context = openNodeContext(settings, request.raw, reply.raw);
       request.retryContext = context;
-      if (context.remainingMs) within(context, done);
+      if (context.remainingMs) context.run(done);
       else reply.code(EXPIRED.status).headers(EXPIRED.headers).send(EXPIRED.body);
     });
   });

@@ -1,17 +1,16 @@
 import type { InterceptingCall, Interceptor, InterceptorOptions } from '@grpc/grpc-js';
-import { aString, fail, listOf, withOptions } from '../../control/check.js';
-import { wallTime } from '../../control/system.js';
-import { guardFor } from '../../engine/guard.js';
-import { Controls, type PolicyControls } from '../../engine/policy.js';
 import {
-  callRules,
-  POLICY_RULES,
+  aString,
+  createClient,
+  fail,
+  listOf,
+  type PolicyControls,
   type PolicyOptions,
-  policySettings,
   type RunOptions,
-} from '../../engine/policy-options.js';
-import { OuterCall } from './outer-call.js';
-import { type Request, UnaryCall } from './unary-call.js';
+  wallTime,
+} from '../../extend/client.js';
+import { OuterCall, type PrepareCall } from './outer-call.js';
+import { UnaryTransport } from './unary-transport.js';
 
 /** Options of `retryInterceptor`. Hooks see response messages as values. */
 // biome-ignore lint/suspicious/noExplicitAny: the hooks see the messages of every method
@@ -41,31 +40,31 @@ function timeToDeadline({
 
 /** Makes a client interceptor that retries unary calls. Keep one for each service. Streams pass through. */
 export function retryInterceptor(options?: GrpcRetryOptions): RetryInterceptor {
-  const ownRules = {
+  const rules = {
     idempotentMethods: listOf(aString),
     targets: () => 'left to the channel, which balances the load',
   };
-  const settings = policySettings(options, { ...POLICY_RULES, ...ownRules });
-  const guard = guardFor({ ...settings, protocol: 'grpc' });
-  const rules = callRules(settings);
+  const client = createClient(options, { rules, protocol: 'grpc' });
   const declared = new Set(options?.idempotentMethods?.map((name) => name.trim().replace(/^\//, '')));
 
-  function createCall(request: Request): UnaryCall {
+  const prepareCall: PrepareCall = (request) => {
     const { path, originalName } = request.options.method_definition as { path: string; originalName?: string };
     const [, service, method] = path.split('/');
     const isDeclared = [`${service}/${method}`, `${service}/*`, method, originalName, '*'].some((name) =>
       declared.has(name as string),
     );
-    const own = withOptions(settings, (request.options as { retry?: object }).retry, rules, 'retry.');
+    const own = client.settingsFor((request.options as { retry?: object }).retry);
     const deadlineMs = timeToDeadline(request.options);
-    return new UnaryCall(deadlineMs < own.deadlineMs ? { ...own, deadlineMs } : own, guard, request, isDeclared);
-  }
+    const settings = deadlineMs < own.deadlineMs ? { ...own, deadlineMs } : own;
+    const transport = new UnaryTransport(request, settings, isDeclared);
+    return { transport, run: () => client.run(transport, settings) };
+  };
 
   const intercept: Interceptor = (callOptions, nextCall) => {
     const { requestStream, responseStream } = callOptions.method_definition;
     const isStream = requestStream || responseStream;
-    return (isStream ? nextCall(callOptions) : new OuterCall(callOptions, nextCall, createCall)) as InterceptingCall;
+    return (isStream ? nextCall(callOptions) : new OuterCall(callOptions, nextCall, prepareCall)) as InterceptingCall;
   };
-  const controls = new Controls(() => guard);
+  const { controls } = client;
   return Object.defineProperty(Object.assign(intercept, controls), 'state', { get: () => controls.state });
 }

@@ -1,8 +1,10 @@
 import type { EventEmitter } from 'node:events';
 import type { InterceptingListener, InterceptorOptions, Metadata, NextCall, StatusObject } from '@grpc/grpc-js';
-import type { Fields } from '../../classify/verdict.js';
-import { runWithFallback } from '../../engine/fallback.js';
-import { CANCELLED, type InnerCall, type Request, type UnaryCall } from './unary-call.js';
+import { explain, type Fields } from '../../extend/client.js';
+import { CANCELLED, type InnerCall, type Reply, type Request, type UnaryTransport } from './unary-transport.js';
+
+/** Gives a request's transport, and the function that runs it. */
+export type PrepareCall = (request: Request) => { transport: UnaryTransport; run(): Promise<unknown> };
 
 const OK = 0;
 const INTERNAL = 13;
@@ -40,17 +42,19 @@ function pinBytes(definition: InterceptorOptions['method_definition'], message: 
 export class OuterCall implements InnerCall {
   readonly #options: InterceptorOptions;
   readonly #nextCall: NextCall;
-  readonly #createCall: (request: Request) => UnaryCall;
+  readonly #prepareCall: PrepareCall;
   #metadata!: Metadata;
   #listener: Partial<InterceptingListener> | undefined;
   #sent!: Request['sent'];
-  #running: UnaryCall | undefined;
+  #transport: UnaryTransport | undefined;
+  /** That of the attempt which decided the call. */
+  #reply: Reply | undefined;
   #hasHeaders = false;
 
-  constructor(options: InterceptorOptions, nextCall: NextCall, createCall: (request: Request) => UnaryCall) {
+  constructor(options: InterceptorOptions, nextCall: NextCall, prepareCall: PrepareCall) {
     this.#options = options;
     this.#nextCall = nextCall;
-    this.#createCall = createCall;
+    this.#prepareCall = prepareCall;
   }
 
   start(metadata: Metadata, listener: Partial<InterceptingListener> = {}): void {
@@ -84,16 +88,22 @@ export class OuterCall implements InnerCall {
         sent: this.#sent,
         onHeaders,
       };
-      this.#running = this.#createCall(request);
+      const { transport, run } = this.#prepareCall(request);
+      this.#transport = transport;
       const pin = pinBytes(this.#options.method_definition, this.#sent[1]);
-      const running = runWithFallback(this.#running);
+      const running = run();
       pin();
       const message = await running;
-      const status = this.#running.reply?.status;
+      this.#reply = transport.replyWith(message);
+      const status = this.#reply?.status;
       this.#end(status?.code === OK ? status : { code: OK, details: 'OK' }, message);
     } catch (error) {
       const { code, details, message, metadata } = (error ?? {}) as Fields;
-      const own = this.#running?.aborting ? CANCELLED : (STATUS_OF_OURS[code] ?? INTERNAL);
+      this.#reply = this.#transport?.replyWith(error);
+      const own =
+        this.#transport?.wasAborted || explain(error)?.reason === 'aborted'
+          ? CANCELLED
+          : (STATUS_OF_OURS[code] ?? INTERNAL);
       const status =
         metadata && typeof code === 'number'
           ? { code, details, metadata }
@@ -108,24 +118,24 @@ export class OuterCall implements InnerCall {
   cancelWithStatus(code: number, details: string): void {
     if (!this.#listener) return;
     const status = { code, details };
-    this.#running?.cancel(Object.assign(new Error(details), { name: 'AbortError' }));
+    this.#transport?.cancel(Object.assign(new Error(details), { name: 'AbortError' }));
     this.#end(status);
   }
 
   startRead(): void {}
 
   getPeer(): string {
-    return this.#running?.reply?.inner.getPeer() ?? 'unknown';
+    return (this.#reply ?? this.#transport?.replyWith())?.inner.getPeer() ?? 'unknown';
   }
 
   getAuthContext(): ReturnType<InnerCall['getAuthContext']> {
-    return this.#running?.reply?.inner.getAuthContext() ?? null;
+    return (this.#reply ?? this.#transport?.replyWith())?.inner.getAuthContext() ?? null;
   }
 
   /** In a tick of its own, as grpc-js does it, so that what a callback throws is not taken for the call's failure. */
   #end(status: Partial<StatusObject> & { cause?: unknown }, message: unknown = null): void {
     const listener = this.#listener;
-    const headers = this.#running?.reply?.headers;
+    const headers = this.#reply?.headers;
     this.#listener = undefined;
     if (!listener) return;
     process.nextTick(() => {

@@ -1,5 +1,5 @@
 import type { Context } from 'hono';
-import { ByteCollector } from '../../idempotency/http/byte-collector.js';
+import { ByteCollector } from '../../extend/index.js';
 
 /** Reads a stream into `collector`, until its end or until that holds more than `maxBytes`. Says whether it ended. */
 export async function collect(

@@ -1,10 +1,12 @@
 import type { Context, MiddlewareHandler } from 'hono';
-import { Gate } from '../../idempotency/http/gate.js';
-import type { IdempotentOptions } from '../../idempotency/http/options.js';
-import type { Recording } from '../../idempotency/http/recording.js';
-import type { Reply } from '../../idempotency/http/reply.js';
-import type { IdempotencyContext } from '../../idempotency/options.js';
-import type { IdempotencyControls } from '../../idempotency/protocol.js';
+import type {
+  IdempotencyContext,
+  IdempotencyControls,
+  IdempotentOptions,
+  Recording,
+  Reply,
+} from '../../extend/index.js';
+import { createGate } from '../../extend/index.js';
 import { peekBody } from './bodies.js';
 import { recordResponse, setResponse, withoutRawResponse } from './response.js';
 
@@ -18,7 +20,7 @@ declare module 'hono' {
 
 /** Middleware that runs each keyed POST and PATCH once, and replays its response. Mount it after authentication. */
 export function idempotent(options: IdempotentOptions<Context>): MiddlewareHandler & IdempotencyControls<Response> {
-  const gate = new Gate(options);
+  const gate = createGate(options);
 
   async function readBody(c: Context): Promise<Uint8Array> {
     gate.checkSize(Number(c.req.header('content-length')));

@@ -1,8 +1,6 @@
 import type { Context, Next } from 'hono';
-import { fail } from '../../control/check.js';
-import { ignore } from '../../engine/events.js';
-import { ByteCollector } from '../../idempotency/http/byte-collector.js';
-import type { Recording } from '../../idempotency/http/recording.js';
+import type { Recording } from '../../extend/index.js';
+import { ByteCollector, fail, ignore } from '../../extend/index.js';
 import { collect } from './bodies.js';
 
 const hasNoBody = (status: number): boolean => status === 204 || status === 205 || status === 304;

@@ -2,11 +2,10 @@ import type { MiddlewareHandler } from 'hono';
 import {
   contextSettings,
   EXPIRED,
-  RequestContext,
+  openContext,
   type RetryContext,
   type RetryContextOptions,
-} from '../../server/context.js';
-import { within } from '../../server/join.js';
+} from '../../extend/index.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -21,14 +20,14 @@ export function retryContext(options?: RetryContextOptions): MiddlewareHandler {
   return async (c, next) => {
     const { method, headers, signal } = c.req.raw;
     const progress = { headersSent: false, writableEnded: false };
-    const context = new RequestContext(settings, method, (name) => headers.get(name), progress);
+    const context = openContext(settings, method, (name) => headers.get(name), progress);
     if (!context.remainingMs) return c.body(EXPIRED.body, EXPIRED.status, EXPIRED.headers);
     const close = (): void => context.close();
     c.set('retryContext', context);
     if (signal.aborted) close();
     signal.addEventListener('abort', close);
     try {
-      await within(context, next);
+      await context.run(next);
     } finally {
       progress.headersSent = progress.writableEnded = true;
       signal.removeEventListener('abort', close);

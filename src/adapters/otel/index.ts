@@ -1,8 +1,7 @@
 import { type Attributes, type MeterProvider, metrics, trace } from '@opentelemetry/api';
-import type { Fields } from '../../classify/verdict.js';
-import { fail, isObject, withOptions } from '../../control/check.js';
-import type { PolicyEvent } from '../../engine/events.js';
-import type { IdempotencyEvent } from '../../idempotency/events.js';
+import type { Fields, PolicyEvent } from '../../extend/client.js';
+import { fail, isObject, withOptions } from '../../extend/client.js';
+import type { IdempotencyEvent } from '../../extend/index.js';
 import { type Instruments, instrumentsOf, labelOf, POLICY, watchState } from './instruments.js';
 import { isOrigin } from './labels.js';
 

@@ -1,5 +1,5 @@
 import type { BatchObservableResult, Counter, Histogram, MeterProvider } from '@opentelemetry/api';
-import type { PolicyStats } from '../../engine/stats.js';
+import type { PolicyStats } from '../../extend/client.js';
 import { policyLabels } from './labels.js';
 
 export const POLICY = 'secondwind.policy';

@@ -1,6 +1,6 @@
 import { buffer } from 'node:stream/consumers';
-import type { Fields } from '../../classify/verdict.js';
-import { type Body, snapshot } from '../../http/body.js';
+import type { Fields } from '../../extend/client.js';
+import { type Body, snapshot } from '../../extend/client.js';
 import type { PlainHeaders } from './headers.js';
 
 /** Past this, a body that comes from `fetch` is sent once, as a stream is. */

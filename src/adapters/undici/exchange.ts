@@ -1,148 +1,80 @@
 import type { Dispatcher } from 'undici';
-import type { Fields } from '../../classify/verdict.js';
-import { ignore } from '../../engine/events.js';
-import { type HeaderMap, PlainHeaders } from './headers.js';
+import type { Attempt, Fields, HttpExchange, Place, RequestDraft } from '../../extend/client.js';
+import { repeatable } from './body.js';
+import { AttemptHandler } from './handler.js';
+import { PlainHeaders } from './headers.js';
+import type { Relay } from './relay.js';
 
-type Controller = Dispatcher.DispatchController;
-type Handler = Dispatcher.DispatchHandler;
-type ParsedHeaders = Parameters<NonNullable<Handler['onResponseStart']>>[2];
+/** undici's function that sends one request. */
+export type Dispatch = Dispatcher['dispatch'];
+type Options = Dispatcher.DispatchOptions;
+type Draft = RequestDraft<PlainHeaders, unknown>;
 
-/** What hooks see of a response. Its body goes to the caller alone. */
-export interface ResponseHead {
-  readonly status: number;
-  readonly ok: boolean;
-  readonly headers: HeaderMap;
-}
+const originOf = ({ origin = '' }: Options): string =>
+  typeof origin === 'string' ? origin.replace(/\/$/, '') : origin.origin;
 
-/** What an exchange needs of its call. */
-export interface Caller {
-  /** The caller's handler, and the controller that it holds. */
-  readonly relay: Controller & { readonly handler: Handler };
-  redirected: boolean | undefined;
-}
+/** One request through the interceptor. */
+export class UndiciExchange implements HttpExchange<PlainHeaders, AttemptHandler> {
+  readonly request: Draft;
+  readonly place: Place;
+  readonly hasStreamBody: boolean;
+  readonly isIdempotent: boolean | undefined;
+  /** The request is itself a later hop of a redirect. */
+  readonly isHop: boolean;
+  readonly #dispatch: Dispatch;
+  readonly #options: Options;
+  readonly #relay: Relay;
 
-/** A body that waits for the verdict is read this far, so that a small one frees its connection. */
-const MOST_HELD_BYTES = 65_536;
-
-/** One attempt. It settles with the response's head, and holds what follows until it is chosen or dropped. */
-export class Exchange implements Handler, ResponseHead {
-  status = 0;
-  upstream: Controller | undefined;
-  parsed: ParsedHeaders | undefined;
-  #statusMessage: string | undefined;
-  #chunks: Buffer[] | undefined;
-  #heldBytes = 0;
-  #trailers: ParsedHeaders | undefined;
-  #failure: Error | undefined;
-  /** What arrives now goes straight to the caller. */
-  isChosen = false;
-  readonly #caller: Caller;
-  readonly #resolve: (exchange: Exchange) => void;
-  readonly #reject: (error: unknown) => void;
-
-  constructor(caller: Caller, resolve: (exchange: Exchange) => void, reject: (error: unknown) => void) {
-    this.#caller = caller;
-    this.#resolve = resolve;
-    this.#reject = reject;
+  constructor(dispatch: Dispatch, options: Options, relay: Relay, followsRedirect: (url: string) => boolean) {
+    const { path, method, body } = options;
+    const origin = originOf(options);
+    const headers = new PlainHeaders(options.headers as Fields);
+    const copy = body ? repeatable(body, headers) : body;
+    const queryAt = path.indexOf('?');
+    this.request = { url: origin + path, method, headers, body: copy ?? body };
+    this.place = { origin, pathname: queryAt < 0 ? path : path.slice(0, queryAt) };
+    this.hasStreamBody = !!body && !copy;
+    this.isIdempotent = options.idempotent;
+    this.isHop = followsRedirect(this.request.url);
+    this.#dispatch = dispatch;
+    this.#options = options;
+    this.#relay = relay;
   }
 
-  /** An exchange that is over, with a response that came from no server. */
-  static holding(caller: Caller, { status, statusText, type, headers: given }: Response, body: Buffer): Exchange {
-    const headers = new Headers(given);
-    // fetch has decoded the body of a response that it made.
-    if (type !== 'default') for (const name of ['content-encoding', 'content-length']) headers.delete(name);
-    const exchange = new Exchange(caller, ignore, ignore);
-    const rawHeaders = [...headers].flat().map((text) => Buffer.from(text, 'latin1'));
-    const upstream = { rawHeaders, pause: ignore } as unknown as Controller;
-    exchange.onResponseStart(upstream, status, Object.fromEntries(headers), statusText);
-    exchange.onResponseData(upstream, body);
-    exchange.onResponseEnd(upstream);
-    return exchange;
+  onStart(abort: (reason: unknown) => void): void {
+    this.#relay.abortCall = abort;
   }
 
-  get isOpen(): boolean {
-    return !this.#trailers && !this.#failure;
+  copyHeaders({ record }: PlainHeaders): PlainHeaders {
+    return new PlainHeaders(record);
   }
 
-  get ok(): boolean {
-    return this.status < 300;
+  send(request: Draft, attempt: Attempt): Promise<AttemptHandler> {
+    return new Promise((resolve, reject) => {
+      const handler = new AttemptHandler(this.#relay, resolve, reject);
+      this.#relay.track(handler);
+      attempt.onCancel((reason) => handler.abort(reason));
+      this.#dispatch(this.#optionsFor(request, attempt), handler);
+    });
   }
 
-  get headers(): HeaderMap {
-    return new PlainHeaders(this.parsed);
+  mayHaveRedirected(): boolean {
+    return this.isHop || this.#relay.wasRedirected;
   }
 
-  /** How the engine releases a response that it discards. */
-  get body(): { cancel(): void } {
-    return { cancel: () => this.abort() };
-  }
+  /** The attempt's cancellation closes it. */
+  discard(): void {}
 
-  abort(reason: Error = new DOMException('The attempt was dropped', 'AbortError')): void {
-    if (!this.isOpen) return;
-    this.#fail(reason);
-    this.upstream?.abort(reason);
-  }
-
-  /** Passes the response on to the caller's handler, from its start. */
-  forward(): void {
-    const { relay } = this.#caller;
-    const { handler } = relay;
-    handler.onResponseStart?.(relay, this.status, this.parsed as ParsedHeaders, this.#statusMessage);
-    for (const chunk of this.#chunks ?? []) if (!relay.aborted) handler.onResponseData?.(relay, chunk);
-    this.#chunks = undefined;
-    if (relay.aborted) return;
-    if (this.#trailers) handler.onResponseEnd?.(relay, this.#trailers);
-    else if (this.#failure) handler.onResponseError?.(relay, this.#failure);
-    else {
-      this.isChosen = true;
-      if (!relay.paused) this.upstream?.resume();
-    }
-  }
-
-  resumeIfChosen(): void {
-    if (this.isChosen) this.upstream?.resume();
-  }
-
-  onRequestStart(upstream: Controller, context?: Fields): void {
-    // An interceptor beneath us has sent a second request.
-    if (this.upstream || context?.history?.length) this.#caller.redirected = true;
-    this.upstream = upstream;
-    if (this.#failure) upstream.abort(this.#failure);
-  }
-
-  onResponseStart(upstream: Controller, status: number, parsed: ParsedHeaders, statusMessage?: string): void {
-    const { relay } = this.#caller;
-    if (status < 200) return void relay.handler.onResponseStart?.(relay, status, parsed, statusMessage);
-    this.upstream = upstream;
-    this.status = status;
-    this.parsed = parsed;
-    this.#statusMessage = statusMessage;
-    this.#resolve(this);
-  }
-
-  onResponseData(upstream: Controller, chunk: Buffer): void {
-    if (this.isChosen) return void this.#caller.relay.handler.onResponseData?.(this.#caller.relay, chunk);
-    this.#chunks ??= [];
-    this.#chunks.push(chunk);
-    this.#heldBytes += chunk.length;
-    if (this.#heldBytes > MOST_HELD_BYTES) upstream.pause();
-  }
-
-  onResponseEnd(_: Controller, trailers: ParsedHeaders = {}): void {
-    if (this.#failure) return;
-    this.#trailers = trailers;
-    if (this.isChosen) this.#caller.relay.handler.onResponseEnd?.(this.#caller.relay, trailers);
-  }
-
-  onResponseError(_: Controller, error: Error): void {
-    // Once a request has started, a failure to connect can only be that of a later hop.
-    if (this.upstream) this.#caller.redirected = true;
-    if (!this.#failure) this.#fail(error);
-  }
-
-  #fail(error: Error): void {
-    this.#failure = error;
-    this.#reject(error);
-    if (this.isChosen) this.#caller.relay.handler.onResponseError?.(this.#caller.relay, error);
+  #optionsFor({ url, headers, body }: Draft, attempt: Attempt): Options {
+    const given = this.#options;
+    const isMoved = url !== this.request.url;
+    if (!isMoved && body === given.body && headers.record === given.headers) return given;
+    const own = new PlainHeaders(headers.record);
+    // A hook's new body has a length of its own.
+    if (attempt.number > 1 && (typeof body === 'string' || ArrayBuffer.isView(body))) own.delete('content-length');
+    const options = { ...given, headers: own.record, body } as Options;
+    if (!isMoved) return options;
+    const { origin, pathname, search } = new URL(url, 'http://localhost');
+    return { ...options, path: pathname + search, ...(url[0] !== '/' && { origin }) };
   }
 }

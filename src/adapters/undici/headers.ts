@@ -1,4 +1,4 @@
-import type { Fields } from '../../classify/verdict.js';
+import type { Fields } from '../../extend/client.js';
 
 /** A request's or a response's headers. Names are matched in any letter case. */
 export interface HeaderMap {

@@ -1,4 +1,4 @@
-import { parseUrl } from '../../http/options.js';
+import { parseUrl } from '../../extend/client.js';
 
 const MOST_HOPS = 1000;
 

@@ -1,31 +1,43 @@
 import type { Dispatcher } from 'undici';
-import { endsRetries } from '../../engine/ending.js';
-import { runWithFallback } from '../../engine/fallback.js';
-import type { PolicyOptions, RunOptions } from '../../engine/policy-options.js';
-import { httpClient } from '../../http/client.js';
-import type { BodyOption, DraftHook, RequestDraft } from '../../http/draft.js';
-import type { HttpOptions } from '../../http/options.js';
-import type { OriginControls } from '../../http/origins.js';
-import { Exchange, type ResponseHead } from './exchange.js';
+import {
+  type BodyOption,
+  createHttpClient,
+  type DraftHook,
+  endsRetries,
+  explain,
+  explanationHeader,
+  type HttpOptions,
+  type OriginControls,
+  type PolicyOptions,
+  type RequestDraft,
+  type RunOptions,
+  traitsOf,
+} from '../../extend/client.js';
+import { type Dispatch, UndiciExchange } from './exchange.js';
+import { AttemptHandler, type ResponseHead } from './handler.js';
 import type { HeaderMap } from './headers.js';
 import { Hops } from './hops.js';
 import { Relay } from './relay.js';
-import { type Dispatch, UndiciCall } from './undici-call.js';
 
-export type { HeaderMap, ResponseHead };
+export type { Dispatch, HeaderMap, ResponseHead };
 
-type Content = Dispatcher.DispatchOptions['body'];
-type Hook = DraftHook<RequestDraft<HeaderMap, Content>, ResponseHead>;
+/** Whatever undici takes as a body. */
+export type UndiciBody = Dispatcher.DispatchOptions['body'];
+/** `beforeRetry`, with undici's headers and body. */
+export type UndiciHook = DraftHook<RequestDraft<HeaderMap, UndiciBody>, ResponseHead>;
 
 /** Options of `retryInterceptor`. `fallback` and `reconcile` answer with a `Response`. */
-export interface UndiciRetryOptions extends PolicyOptions<ResponseHead, Response, string | URL>, HttpOptions, Hook {}
+export interface UndiciRetryOptions
+  extends PolicyOptions<ResponseHead, Response, string | URL>,
+    HttpOptions,
+    UndiciHook {}
 
 /** Options of one request, given as its `retry`. */
 export interface UndiciRequestOptions
   extends RunOptions<ResponseHead, Response>,
     HttpOptions,
-    Hook,
-    BodyOption<Content> {}
+    UndiciHook,
+    BodyOption<UndiciBody> {}
 
 declare module 'undici' {
   namespace Dispatcher {
@@ -41,19 +53,29 @@ export interface RetryInterceptor extends OriginControls {
   (dispatch: Dispatch): Dispatch;
 }
 
+/** The layers above build their own response, so only its headers can tell them how the call ended. */
+function headersFor(response: AttemptHandler): Record<string, string> | undefined {
+  const explanation = explain(response);
+  if (!explanation) return;
+  return { ...explanationHeader(response), ...(endsRetries(explanation) && { 'x-should-retry': 'false' }) };
+}
+
 /** Makes an interceptor with a budget and a breaker for each origin. It repeats a request only if that is safe. */
 export function retryInterceptor(options?: UndiciRetryOptions): RetryInterceptor {
-  const [route, settingsFor, controls] = httpClient(options);
+  const client = createHttpClient(options);
   const hops = new Hops();
+  const followsRedirect = (url: string): boolean => hops.follows(url);
 
-  function onResult(call: UndiciCall, result: unknown): void {
-    const { relay, explanation } = call;
-    if (!(result instanceof Exchange))
-      return void relay.deliverOwn(result as Response).catch((error) => relay.fail(error));
-    const { status } = result;
-    if (status >= 300 && status < 400 && (!call.isRead || call.redirected))
-      hops.expect(result.parsed?.location, call.givenUrl);
-    relay.deliver(result, !!explanation && endsRetries(explanation, false));
+  function onResult(exchange: UndiciExchange, relay: Relay, result: unknown): void {
+    if (!(result instanceof AttemptHandler)) {
+      relay.deliverOwn(result as Response).catch((error) => relay.fail(error));
+      return;
+    }
+    const { url, method } = exchange.request;
+    const isRedirect = result.status >= 300 && result.status < 400;
+    if (isRedirect && (!traitsOf(method).isRead || exchange.mayHaveRedirected()))
+      hops.expect(result.parsed?.location, url);
+    relay.deliver(result, headersFor(result));
   }
 
   const intercept =
@@ -65,20 +87,9 @@ export function retryInterceptor(options?: UndiciRetryOptions): RetryInterceptor
       try {
         handler.onRequestStart(relay, undefined);
         if (relay.aborted) return true;
-        const [guard, url] = route(request.origin ?? '');
-        const settings = settingsFor(guard, request.retry);
-        const call = new UndiciCall(
-          settings,
-          guard,
-          request.origin ? (url?.origin ?? '') : '',
-          dispatch,
-          request,
-          relay,
-        );
-        call.redirected = hops.follows(call.givenUrl);
-        relay.call = call;
-        runWithFallback(call).then(
-          (result) => onResult(call, result),
+        const exchange = new UndiciExchange(dispatch, request, relay, followsRedirect);
+        client.send(exchange, request.retry).then(
+          (result) => onResult(exchange, relay, result),
           (error) => relay.fail(error),
         );
       } catch (error) {
@@ -87,5 +98,5 @@ export function retryInterceptor(options?: UndiciRetryOptions): RetryInterceptor
       return true;
     };
 
-  return Object.assign(intercept, controls);
+  return Object.assign(intercept, client.controls);
 }

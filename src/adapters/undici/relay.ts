@@ -1,20 +1,20 @@
 import type { Dispatcher } from 'undici';
-import type { Fields } from '../../classify/verdict.js';
-import type { Call } from '../../engine/call.js';
-import { Exchange } from './exchange.js';
+import type { Fields } from '../../extend/client.js';
+import { AttemptHandler } from './handler.js';
 
 /** The one controller that the caller's handler holds, whichever attempt answers. */
 export class Relay implements Dispatcher.DispatchController {
   aborted = false;
   paused = false;
   reason: Error | null = null;
-  call: Call | undefined;
+  abortCall: ((reason: unknown) => void) | undefined;
   readonly handler: Dispatcher.DispatchHandler;
   /** Those that may still be open. */
-  #exchanges: Exchange[] | undefined;
-  #chosen: Exchange | undefined;
+  #attempts: AttemptHandler[] | undefined;
+  #chosen: AttemptHandler | undefined;
   #isOver = false;
-  #isMarked = false;
+  #addedHeaders: Record<string, string> | undefined;
+  #hasRedirected = false;
 
   constructor(handler: Dispatcher.DispatchHandler) {
     this.handler = handler;
@@ -22,17 +22,25 @@ export class Relay implements Dispatcher.DispatchController {
 
   get rawHeaders(): Fields | undefined {
     const raw = (this.#chosen?.upstream as Fields | undefined)?.rawHeaders;
-    if (!this.#isMarked || !raw) return raw;
-    if (!Array.isArray(raw)) return { ...raw, 'x-should-retry': 'false' };
-    return [...raw, Buffer.from('x-should-retry'), Buffer.from('false')];
+    if (!this.#addedHeaders || !raw) return raw;
+    const added = this.#addedHeaders;
+    if (!Array.isArray(raw)) return { ...raw, ...added };
+    // Names and values alternate.
+    const kept = raw.filter((_, index) => !Object.hasOwn(added, `${raw[index - (index % 2)]}`.toLowerCase()));
+    return [...kept, ...Object.entries(added).flatMap((pair) => pair.map((text) => Buffer.from(text)))];
+  }
+
+  get wasRedirected(): boolean {
+    return this.#hasRedirected || !!this.#attempts?.some(({ wasRedirected }) => wasRedirected);
   }
 
   get rawTrailers(): Fields | undefined {
     return (this.#chosen?.upstream as Fields | undefined)?.rawTrailers;
   }
 
-  track(exchange: Exchange): void {
-    this.#exchanges = this.#exchanges ? [...this.#exchanges.filter(({ isOpen }) => isOpen), exchange] : [exchange];
+  track(attempt: AttemptHandler): void {
+    this.#hasRedirected = this.wasRedirected;
+    this.#attempts = this.#attempts ? [...this.#attempts.filter(({ isOpen }) => isOpen), attempt] : [attempt];
   }
 
   pause(): void {
@@ -49,9 +57,9 @@ export class Relay implements Dispatcher.DispatchController {
     if (this.aborted) return;
     this.aborted = true;
     this.reason = reason ?? new DOMException('The request was aborted', 'AbortError');
-    if (!this.#chosen) this.call?.onAbort(this);
+    if (!this.#chosen) this.abortCall?.(this.reason);
     const isStreaming = this.#chosen?.isChosen;
-    for (const exchange of this.#exchanges ?? []) exchange.abort(this.reason);
+    for (const attempt of this.#attempts ?? []) attempt.abort(this.reason);
     if (!isStreaming) this.fail(this.reason);
   }
 
@@ -61,14 +69,14 @@ export class Relay implements Dispatcher.DispatchController {
     this.handler.onResponseError?.(this, error as Error);
   }
 
-  /** `mustMark` tells the layers above, which cannot see this call, not to retry the response again. */
-  deliver(exchange: Exchange, mustMark: boolean): void {
+  /** `added` are headers for the layers above, which cannot see this call. */
+  deliver(attempt: AttemptHandler, added?: Record<string, string>): void {
     if (this.#isOver) return;
-    this.#chosen = exchange;
-    this.#isMarked = mustMark && !exchange.parsed?.['x-should-retry'];
-    if (mustMark) exchange.parsed = { ...exchange.parsed, 'x-should-retry': 'false' };
+    this.#chosen = attempt;
+    this.#addedHeaders = added;
+    if (added) attempt.parsed = { ...attempt.parsed, ...added };
     try {
-      exchange.forward();
+      attempt.forward();
       this.#isOver = true;
     } catch (error) {
       this.abort(error as Error);
@@ -78,7 +86,7 @@ export class Relay implements Dispatcher.DispatchController {
   /** Delivers what `fallback` or `reconcile` gave. */
   async deliverOwn(response: Response): Promise<void> {
     const body = Buffer.from(await response.arrayBuffer());
-    const exchange = Exchange.holding({ relay: this, redirected: false }, response, body);
-    this.deliver(exchange, false);
+    const attempt = AttemptHandler.holding(this, response, body);
+    this.deliver(attempt);
   }
 }

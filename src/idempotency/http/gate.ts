@@ -11,7 +11,7 @@ import type { Awaitable } from '../store.js';
 import { ambiguityOf, parseKey } from './key-header.js';
 import { type HttpSettings, httpSettings, type IdempotentOptions } from './options.js';
 import { fingerprintOf, type RequestBody } from './payload/fingerprint.js';
-import { Recording } from './recording.js';
+import { HandlerRecording, type Recording } from './recording.js';
 import { problemOf, type Reply, replayOf, resultOfResponse } from './reply.js';
 
 /** One request, as a framework's adapter presents it. */
@@ -32,7 +32,27 @@ export interface Exchange<Req> {
 const SCOPE = Symbol('scope');
 
 /** The protocol over HTTP, for every framework. */
-export class Gate<Req> {
+export interface Gate<Req> {
+  /** The options that an adapter needs. `header` is in lower case. */
+  readonly options: { readonly header: string; readonly maxBodyBytes: number };
+  /** What the adapter's middleware should offer its user. */
+  readonly controls: IdempotencyControls<Response>;
+  /** Whether the request is ours to handle. `earlier` is the context that another `idempotent` gave it. */
+  covers(method: string | undefined, key: unknown, earlier?: IdempotencyContext): boolean;
+  /** Throws an `IdempotencyError` if a body of this size is too large. */
+  checkSize(bytes: number): void;
+  /** Gives the reply to send, or `undefined` if the handler ran and its own response may now go out. */
+  handle(exchange: Exchange<Req>): Promise<Reply | undefined>;
+  /** The reply to one of our errors. Any other is thrown again, for the framework to answer. */
+  refuse(error: unknown): Reply;
+  /** Passes a failure that the client is not given in full to the user's `onError`. */
+  report(error: unknown): void;
+}
+
+/** Checks the options of `idempotent`, and makes what its requests share. */
+export const createGate = <Req>(options: IdempotentOptions<Req, unknown>): Gate<Req> => new ProtocolGate(options);
+
+class ProtocolGate<Req> implements Gate<Req> {
   readonly options: HttpSettings<Req>;
   readonly controls: IdempotencyControls<Response>;
   readonly #protocol: Protocol;
@@ -44,12 +64,10 @@ export class Gate<Req> {
     if (this.options.transact) this.#protocol.checkTransactions();
   }
 
-  /** Passes a failure that the client is not given in full to the user's `onError`. */
   report(error: unknown): void {
     this.#protocol.access.report(error);
   }
 
-  /** Whether the request is ours to handle. `earlier` is the context that another `idempotent` gave it. */
   covers(method: string | undefined, key: unknown, earlier?: IdempotencyContext): boolean {
     const { required, transact, scope } = this.options;
     // The outer one decides what is replayed, so the inner one's scope would silently count for nothing.
@@ -64,7 +82,6 @@ export class Gate<Req> {
     if (bytes > maxBodyBytes) throw new IdempotencyError('body-too-large', `the limit is ${maxBodyBytes} bytes`);
   }
 
-  /** The reply to one of our errors. Any other is thrown again, for the framework to answer. */
   refuse(error: unknown, key?: string): Reply {
     if (!isIdempotencyError(error)) throw error;
     this.#protocol.noteRefusal(key, error);
@@ -73,7 +90,6 @@ export class Gate<Req> {
     return problemOf(error);
   }
 
-  /** Gives the reply to send, or `undefined` if the handler ran and its own response may now go out. */
   async handle(exchange: Exchange<Req>): Promise<Reply | undefined> {
     const { request, key, method, target, contentType = '' } = exchange;
     const { scope, required, transact, recover, header, store } = this.options;
@@ -99,7 +115,7 @@ export class Gate<Req> {
         mayDecline: true,
         perform: (run: Run) => {
           Reflect.set(run.context, SCOPE, scope);
-          const recording = new Recording(this.options, access, run, endActivity);
+          const recording = new HandlerRecording(this.options, access, run, endActivity);
           exchange.runHandler(recording);
           return recording.completion;
         },

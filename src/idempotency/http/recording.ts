@@ -1,4 +1,4 @@
-import { ignore } from '../../engine/events.js';
+import { ignore } from '../../control/observe.js';
 import { busyStepCount } from '../busy-steps.js';
 import { IdempotencyError } from '../errors.js';
 import type { Completion, Run } from '../job.js';
@@ -14,12 +14,31 @@ const LEASES_AFTER_DISCONNECT = 10;
 const HELD_SIZES = 16;
 
 /** One run of an HTTP handler. A framework's adapter tells it what happens, and it decides what that comes to. */
-export class Recording {
+export interface Recording {
+  /** What the handler gets. */
   readonly context: IdempotencyContext;
-  readonly completion: Promise<Completion>;
+  /** Resolves on `finish`, and rejects if the response breaks off or the handler is cut off. */
+  readonly completion: Promise<unknown>;
   /** Whether the whole response must wait for the commit, and not only its end. */
   readonly holdsAll: boolean;
   /** How much of the response to keep in memory. */
+  readonly maxBytes: number;
+  /** The response has begun. Says whether it must carry `x-should-retry: false`, since a retry would only get it again. */
+  begin(status: number, hasRetryAfter: boolean): boolean;
+  /** The response has ended, or without a `body` has grown past `maxBytes`. */
+  finish(reply: Reply): void;
+  /** The handler will never finish its response. */
+  breakOff(cause?: unknown): void;
+  /** The handler may still finish, but it may also have stopped without a word. */
+  onClientGone(): void;
+  /** Calls back once the work that is ready to run has run. Returns a function that cancels it. */
+  soon(callback: () => void): () => void;
+}
+
+export class HandlerRecording implements Recording {
+  readonly context: IdempotencyContext;
+  readonly completion: Promise<Completion>;
+  readonly holdsAll: boolean;
   readonly maxBytes: number;
   readonly #options: HttpSettings<never>;
   readonly #access: StoreAccess;
@@ -46,7 +65,6 @@ export class Recording {
     });
   }
 
-  /** The response has begun. Says whether it must tell clients not to retry, since they would only get it again. */
   begin(status: number, hasRetryAfter: boolean): boolean {
     const { transact, recover, onCrash } = this.#options;
     const isTemporaryConflict = status === 409 && (hasRetryAfter || busyStepCount() > this.#busyStepsBefore);
@@ -56,7 +74,6 @@ export class Recording {
     return isFailureStatus(status) && !mayRunAgain;
   }
 
-  /** The response has ended, or without a `body` has grown past `maxBytes`. */
   finish(reply: Reply): void {
     const kind = this.#kind as Completion['kind'];
     if (this.#isOver) return;
@@ -69,13 +86,11 @@ export class Recording {
     this.#resolve({ kind, result: toResult(isKept ? reply : { ...reply, body: undefined }) });
   }
 
-  /** The handler will never finish its response. */
   breakOff(cause?: unknown): void {
     this.#end();
     this.#reject(new IdempotencyError(this.holdsAll ? 'handler-failed' : 'outcome-unknown', undefined, { cause }));
   }
 
-  /** The handler may still finish, but it may also have stopped without a word. */
   onClientGone(): void {
     const { leaseMs } = this.#options;
     const { upkeepClock } = this.#access;
@@ -92,7 +107,6 @@ export class Recording {
     }, leaseMs);
   }
 
-  /** Calls back once the work that is ready to run has run. Returns a function that cancels it. */
   soon(callback: () => void): () => void {
     return this.#access.clock.setTimer(callback, 0);
   }

@@ -1,5 +1,5 @@
+import { ignore } from '../../../control/observe.js';
 import { backgroundClock } from '../../../control/system.js';
-import { ignore } from '../../../engine/events.js';
 import { isOutage, type Query, type Row, sqlStateOf } from './drivers.js';
 
 /** The parts of a pg client that the store uses. */

@@ -1,6 +1,6 @@
 import type { Fields } from '../../../classify/verdict.js';
+import { ignore } from '../../../control/observe.js';
 import { backgroundClock } from '../../../control/system.js';
-import { ignore } from '../../../engine/events.js';
 import { Connection, type PgClient } from './connection.js';
 
 /** The parts of a `pg.Pool` that the store uses. */

@@ -1,6 +1,6 @@
 import { check, fail, type Rule, withOptions } from '../../../control/check.js';
+import { ignore } from '../../../control/observe.js';
 import { systemClock } from '../../../control/system.js';
-import { ignore } from '../../../engine/events.js';
 import type { ClaimAnswer, IdempotencyStore, TransactionOptions } from '../../store.js';
 import { Batcher, type SendBatch } from '../batcher.js';
 import { Connections, type PgPool } from './connections.js';

@@ -1,5 +1,5 @@
+import { ignore } from '../../../control/observe.js';
 import { backgroundClock } from '../../../control/system.js';
-import { ignore } from '../../../engine/events.js';
 import { IdempotencyError } from '../../errors.js';
 import type { TransactionOptions, TransactionStore } from '../../store.js';
 import type { Connection } from './connection.js';

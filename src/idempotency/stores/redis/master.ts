@@ -1,5 +1,5 @@
+import { ignore } from '../../../control/observe.js';
 import { backgroundClock } from '../../../control/system.js';
-import { ignore } from '../../../engine/events.js';
 import type { RecordUpdate, StoreCaller } from '../../store.js';
 import { Batcher } from '../batcher.js';
 import { type Command, pipeline, type RedisClient, scriptRunner, usesSentinel } from './client.js';

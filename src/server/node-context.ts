@@ -1,15 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { type contextSettings, RequestContext } from '../../server/context.js';
-import { within } from '../../server/join.js';
+import { type ContextSettings, openContext, type RequestContext } from './context.js';
 
 /** Makes the context of a request on `node:http`, and ties it to the response. */
-export function openContext(
-  options: ReturnType<typeof contextSettings>,
-  req: IncomingMessage,
-  res: ServerResponse,
-): RequestContext {
+export function openNodeContext(options: ContextSettings, req: IncomingMessage, res: ServerResponse): RequestContext {
   const { method, headers } = req;
-  const context = new RequestContext(options, method, (name) => headers[name], res);
+  const context = openContext(options, method, (name) => headers[name], res);
   if (res.destroyed) context.close();
   else res.on('close', () => context.close());
 
@@ -20,6 +15,6 @@ export function openContext(
   };
   // The body's events come from the socket, outside the context, and a parser goes on to the handler from them.
   const { emit } = req;
-  req.emit = (...args: unknown[]) => within(context, () => Reflect.apply(emit, req, args));
+  req.emit = (...args: unknown[]) => context.run(() => Reflect.apply(emit, req, args));
   return context;
 }

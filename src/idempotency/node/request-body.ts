@@ -4,10 +4,10 @@ import { createReadStream } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import type { Fields } from '../../classify/verdict.js';
 import { fail } from '../../control/check.js';
-import { sha256 } from '../../idempotency/digest.js';
-import { IdempotencyError } from '../../idempotency/errors.js';
-import { ByteCollector } from '../../idempotency/http/byte-collector.js';
-import type { RequestBody } from '../../idempotency/http/payload/fingerprint.js';
+import { sha256 } from '../digest.js';
+import { IdempotencyError } from '../errors.js';
+import { ByteCollector } from '../http/byte-collector.js';
+import type { RequestBody } from '../http/payload/fingerprint.js';
 
 const EMPTY = Buffer.alloc(0);
 

@@ -1,9 +1,9 @@
 import { Buffer } from 'node:buffer';
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { ignore } from '../../engine/events.js';
-import { ByteCollector } from '../../idempotency/http/byte-collector.js';
-import type { Recording } from '../../idempotency/http/recording.js';
-import type { ReplyHeaders } from '../../idempotency/http/reply.js';
+import { ignore } from '../../control/observe.js';
+import { ByteCollector } from '../http/byte-collector.js';
+import type { Recording } from '../http/recording.js';
+import type { ReplyHeaders } from '../http/reply.js';
 import { hideDisconnect } from './disconnect.js';
 
 type Write = (...args: unknown[]) => unknown;

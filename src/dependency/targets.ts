@@ -1,23 +1,9 @@
-import { check, type Rule } from '../control/check.js';
-import { createCircuit, type LocalCircuit } from '../control/circuit.js';
-import type { Attempt } from './attempt.js';
-import type { Call } from './call.js';
-import { emit } from './events.js';
-import type { PolicySettings } from './policy-options.js';
-
-const MOST_TARGETS = 10_000;
-
-export const aTargetList: Rule = (value) =>
-  !(Array.isArray(value) && value.length && value.length <= MOST_TARGETS && !value.includes(undefined)) &&
-  `an array of 1 to ${MOST_TARGETS} targets, none undefined`;
-
-/** A target, with a circuit of its own. */
-export interface Replica extends LocalCircuit {
-  target: unknown;
-  inFlight: number;
-  /** It has asked to be left alone until then. */
-  restsUntil: number;
-}
+import type { Classification } from '../classify/verdict.js';
+import { check } from '../control/check.js';
+import { createCircuit } from '../control/circuit.js';
+import { emit } from '../control/observe.js';
+import { aTargetList, type DependencySettings } from './options.js';
+import type { Replica } from './permit.js';
 
 /** A list that is built afresh for each call holds new objects for the same servers, such as `{ host, port }`. */
 const identityOf = (target: unknown): unknown =>
@@ -27,18 +13,19 @@ const identityOf = (target: unknown): unknown =>
     : target;
 
 /** A 429 speaks for the whole service, and any other transient failure for its replica alone. */
-const isOwnFailure = ({ verdict }: Attempt): boolean => verdict?.kind === 'transient' && !verdict.throttled;
+const isOwnFailure = (verdict: Classification | undefined): boolean =>
+  verdict?.kind === 'transient' && !verdict.throttled;
 
 /** A policy's replicas, and the choice among them. */
 export class Targets {
   replicas: Replica[] = [];
   /** Why there are none. */
   listError: unknown;
-  readonly #settings: PolicySettings;
+  readonly #settings: DependencySettings;
   readonly #onChange: () => void;
   #known = new Map<unknown, Replica>();
 
-  constructor(settings: PolicySettings, onChange: () => void) {
+  constructor(settings: DependencySettings, onChange: () => void) {
     this.#settings = settings;
     this.#onChange = onChange;
     if (Array.isArray(settings.targets)) this.#adopt(settings.targets);
@@ -61,17 +48,17 @@ export class Targets {
   }
 
   /** The replica for the call's next attempt. It is an unhealthy one only as a probe, or if there is no other. */
-  choose(call: Call): Replica | undefined {
+  choose(endpoint: string | undefined, mayProbe: boolean, tried: Set<Replica>): Replica | undefined {
     const { prefer, random, clock } = this.#settings;
-    const isHealthy = (replica: Replica): boolean => !replica.blocks(call.endpoint);
+    const isHealthy = (replica: Replica): boolean => !replica.blocks(endpoint);
     const allowed = this.refresh().filter(
-      (replica) => isHealthy(replica) || (!call.attempts && replica.probeAt <= clock.now()),
+      (replica) => isHealthy(replica) || (mayProbe && replica.probeAt <= clock.now()),
     );
     const awake = allowed.filter((replica) => this.#isAwake(replica));
     const usable = awake.length ? awake : allowed;
-    const untried = usable.filter((replica) => !call.tried?.has(replica));
+    const untried = usable.filter((replica) => !tried.has(replica));
     // Once all have been tried, another round begins.
-    if (!untried.length) call.tried?.clear();
+    if (!untried.length) tried.clear();
     const pool = untried.length ? untried : usable;
     const index = Math.floor(random() * pool.length);
     const one = pool[prefer === 'first' ? 0 : index];
@@ -81,22 +68,17 @@ export class Targets {
   }
 
   /** Whether the failure was its target's own, and a healthy one is still untried. */
-  canFailOver(attempt: Attempt): boolean {
-    const { call } = attempt;
+  canFailOver(verdict: Classification, endpoint: string | undefined, tried: Set<Replica> | undefined): boolean {
     return (
-      isOwnFailure(attempt) &&
-      this.replicas.some(
-        (replica) => !replica.blocks(call.endpoint) && !call.tried?.has(replica) && this.#isAwake(replica),
-      )
+      isOwnFailure(verdict) &&
+      this.replicas.some((replica) => !replica.blocks(endpoint) && !tried?.has(replica) && this.#isAwake(replica))
     );
   }
 
-  vacate(attempt: Attempt): void {
-    const { replica, verdict, call } = attempt;
-    if (!replica) return;
+  vacate(replica: Replica, verdict: Classification | undefined, longestRestMs: number): void {
     replica.inFlight--;
-    const restMs = isOwnFailure(attempt) && verdict?.retryAfterMs;
-    if (restMs) replica.restsUntil = call.settings.clock.now() + Math.min(restMs, call.settings.maxRetryAfterMs);
+    const restMs = isOwnFailure(verdict) && verdict?.retryAfterMs;
+    if (restMs) replica.restsUntil = this.#settings.clock.now() + Math.min(restMs, longestRestMs);
   }
 
   #isAwake({ restsUntil }: Replica): boolean {

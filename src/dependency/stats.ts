@@ -31,3 +31,14 @@ export interface PolicyStats extends Readonly<Counts> {
   /** Set if the policy has `targets`. */
   readonly targets: readonly TargetStats[] | undefined;
 }
+
+/** What a dependency tells its policy's `onEvent`. */
+export type DependencyEvent =
+  /** A policy, or an origin's state, has been made. `stats` lasts as long as it does, so it can be held weakly. */
+  | { type: 'created'; protocol: 'http' | 'grpc' | undefined; stats: () => PolicyStats }
+  /** The circuit changed state. */
+  | { type: 'state'; state: CircuitState }
+  /** The circuit of the target at `index` in the list changed state. */
+  | { type: 'target'; index: number; state: CircuitState }
+  /** The policy has lost its fleet and uses its own state, or has joined it again. */
+  | { type: 'fleet'; state: 'local' | 'shared'; error?: unknown };

@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { ignore } from '../../engine/events.js';
-import type { Gate } from '../../idempotency/http/gate.js';
-import type { RequestBody } from '../../idempotency/http/payload/fingerprint.js';
-import type { Reply, ReplyHeaders } from '../../idempotency/http/reply.js';
-import type { IdempotencyContext } from '../../idempotency/options.js';
-import type { Awaitable } from '../../idempotency/store.js';
+import { ignore } from '../../control/observe.js';
+import type { Gate } from '../http/gate.js';
+import type { RequestBody } from '../http/payload/fingerprint.js';
+import type { Reply, ReplyHeaders } from '../http/reply.js';
+import type { IdempotencyContext } from '../options.js';
+import type { Awaitable } from '../store.js';
 import { hasLeft, keepBodyReadable } from './disconnect.js';
 import { Recorder, setHeaders } from './recorder.js';
 import { isUnread } from './request-body.js';
