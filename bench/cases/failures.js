@@ -131,7 +131,13 @@ export const cases = {
 };
 
 const PEERS = ['cockatiel', 'p-retry', 'async-retry'];
-const waiting = { bare: 'none', peers: PEERS.map((name) => `${name} waiting`), inFlight: 100_000, unit: 'B' };
+const waiting = {
+  bare: 'none',
+  peers: PEERS.map((name) => `${name} waiting`),
+  inFlight: 100_000,
+  unit: 'B',
+  target: 1.5,
+};
 const classifying = { bare: 'idle', ours: 'classify', peers: ['the AWS SDK'], inFlight: 1 };
 
 export const rows = [
@@ -141,6 +147,7 @@ export const rows = [
       title: 'Refused by an open breaker',
       bare: 'idle',
       ours: 'refused',
+      target: 1,
       peers: ['cockatiel retry + breaker', 'opossum'],
       inFlight,
     },

@@ -64,8 +64,6 @@ export function createCircuit(
   const openMs = breaker.openMs ?? OPEN_MS;
   const maxOpenMs = Math.max(breaker.maxOpenMs ?? MAX_OPEN_MS, openMs);
   let epoch = 0;
-  /** Shared by all attempts of one epoch that are no probes. */
-  let ordinary: Stamp = { epoch, probe: undefined };
   let probes = 0;
   let ceilingMs = 0;
   let failures = 0;
@@ -112,8 +110,7 @@ export function createCircuit(
     blocks: (path) => circuit.phase !== 'closed' && (isAllDown || refusedPaths.includes(path)),
 
     admit(path) {
-      if (ordinary.epoch !== epoch) ordinary = { epoch, probe: undefined };
-      if (!circuit.blocks(path)) return ordinary;
+      if (!circuit.blocks(path)) return { epoch, probe: undefined };
       if (clock.now() < circuit.probeAt) return;
       const stamp = { epoch: circuit.phase === 'open' ? epoch + 1 : epoch, probe: ++probes };
       become('half-open', clock.now() + maxOpenMs);

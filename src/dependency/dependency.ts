@@ -30,6 +30,7 @@ export class Dependency {
   readonly #counts: Counts = { calls: 0, successes: 0, failures: 0, refused: 0, attempts: 0, retries: 0, hedges: 0 };
   /** Whether anything needs to know when an attempt began. Reading the clock is a quarter of a plain call's cost. */
   readonly #isTimed: boolean;
+  #commonPermit: Permit | undefined;
   #openings = 0;
   #turnedAway = 0;
   #announced: CircuitState = 'closed';
@@ -120,6 +121,11 @@ export class Dependency {
     this.allowance.budget.onCall();
   }
 
+  /** While nothing tells one first attempt from another, they all share a permit. Otherwise it is `undefined`. */
+  get commonPermit(): Permit | undefined {
+    return this.fleet?.circuit ? undefined : this.#commonPermit;
+  }
+
   /** Takes an attempt through a circuit, and gives it a place. Only a call's first attempt may be a probe. */
   enter(caller: Caller, kind: Permit['kind'], replica: Replica | undefined): Permit | undefined {
     const circuits = this.#circuits();
@@ -131,6 +137,8 @@ export class Dependency {
     const permit: Permit = { type: 'permit', kind, circuit, replica, stamp, isRetry: kind === 'retry', startedAt };
     this.limiter?.occupy(permit, caller);
     if (replica) replica.inFlight++;
+    else if (kind === 'first' && !this.#isTimed && circuit === this.#circuit && circuit.phase === 'closed')
+      this.#commonPermit = permit;
     return permit;
   }
 
@@ -147,7 +155,7 @@ export class Dependency {
     if (permit.replica) this.targets?.vacate(permit.replica, evidence.verdict, caller.maxRetryAfterMs);
     this.limiter?.vacate(permit, evidence);
     permit.circuit.report(permit, outcome, blamedPath);
-    this.wakeHeads();
+    if (this.allowance.queue.size || this.probeQueue.size || this.limiter) this.wakeHeads();
   }
 
   countEnding(ending: 'success' | 'failure' | 'refusal'): void {
@@ -166,6 +174,7 @@ export class Dependency {
   }
 
   reset(): void {
+    this.#commonPermit = undefined;
     this.allowance.budget = this.#newBudget();
     this.limiter?.reset();
     for (const circuit of [...(this.targets?.replicas ?? []), this.#circuit]) circuit.close();
@@ -187,6 +196,7 @@ export class Dependency {
   /** Several circuits may report here, and listeners hear of the state that calls meet. */
   #onChange(): void {
     const { state } = this;
+    this.#commonPermit = undefined;
     this.wakeHeads();
     if (state === this.#announced) return;
     this.#announced = state;

@@ -42,6 +42,11 @@ export class Ticket {
 
   /** Asks to make the call's next attempt. A call that is told to wait keeps its place, and asks again. */
   admit(): Admission {
+    const isNew = this.#nextKind === 'first' && !this.#place;
+    return (isNew && this.dependency.commonPermit) || this.#admitInTurn();
+  }
+
+  #admitInTurn(): Admission {
     const admission = this.#awaitToken() ?? this.#enterIfFree(this.#nextKind) ?? this.#queueUp();
     if (admission.type !== 'wait') this.#leaveQueue();
     return admission;
@@ -55,7 +60,7 @@ export class Ticket {
 
   settle(permit: Permit, evidence: Evidence): void {
     const { limiter } = this.dependency;
-    if (evidence.outcome !== 'ignored') {
+    if (evidence.verdict && evidence.outcome !== 'ignored') {
       // The pace bounds the retry of a throttled attempt already, and its turn may come later than a token may be waited for.
       this.#nextKind = limiter?.isSlowedBy(permit, evidence.verdict) ? 'paced' : 'retry';
       if (permit.circuit.opensOnGiveUp) this.#lastPermit = permit;
@@ -198,3 +203,9 @@ export class Ticket {
     return this.dependency.settings.clock.now();
   }
 }
+
+/** Gives each call its ticket at the dependency. */
+export const deskOf =
+  (dependency: Dependency) =>
+  (caller: Caller): Ticket =>
+    new Ticket(dependency, caller);

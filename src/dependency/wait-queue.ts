@@ -14,7 +14,7 @@ export class Place {
   readonly queue: WaitQueue;
   readonly caller: Caller;
   readonly joinedAt: number;
-  /** When the call's own timer will make it ask again. */
+  /** When the call's own timer will make it ask again. A whole number, which takes less memory. */
   dueAt: number;
   ahead: Place | undefined;
   behind: Place | undefined;
@@ -23,7 +23,7 @@ export class Place {
     this.queue = queue;
     this.caller = caller;
     this.joinedAt = now;
-    this.dueAt = now;
+    this.dueAt = Math.ceil(now);
   }
 }
 
@@ -42,7 +42,7 @@ export class WaitQueue {
 
   /** Whether it is this call's turn. Calls ahead of it that have vanished are dropped. */
   isNext(place: Place, now: number): boolean {
-    place.dueAt = now;
+    place.dueAt = Math.ceil(now);
     // A call that was only late has been dropped as vanished.
     if (!this.#holds(place)) this.#append(place);
     while (this.#head && this.#head.dueAt + VANISHED_MS <= now) this.leave(this.#head);
@@ -52,7 +52,7 @@ export class WaitQueue {
   /** Lets the call sleep for up to `ms`. Those behind look at the head now and then, and less often in a long queue. */
   wait(place: Place, now: number, ms: number): Wait {
     const sleepMs = Math.min(Math.max(ms, 1), VANISHED_MS * Math.ceil(this.size / WAITERS_PER_SECOND));
-    place.dueAt = now + sleepMs;
+    place.dueAt = Math.ceil(now + sleepMs);
     return wait(sleepMs);
   }
 

@@ -98,7 +98,8 @@ export class RunningAttempt implements Attempt {
   send(): Promise<unknown> {
     const shared = registry();
     const outer = shared.running;
-    const race = this.#call.cancellation.startRace(this.timeoutMs);
+    const isUnlimited = this.#call.isPlain && this.timeoutMs === Infinity;
+    const race = isUnlimited ? undefined : this.#call.cancellation.startRace(this.timeoutMs);
     let work: Promise<unknown>;
     shared.running = this;
     try {

@@ -1,8 +1,7 @@
 import { emit } from '../control/observe.js';
 import { uuid } from '../control/system.js';
 import type { Caller } from '../dependency/caller.js';
-import type { Dependency } from '../dependency/dependency.js';
-import { Ticket } from '../dependency/ticket.js';
+import type { Ticket } from '../dependency/ticket.js';
 import { Cancellation } from './cancellation.js';
 import { TimeoutError } from './errors.js';
 import { rememberEffect } from './explain.js';
@@ -13,6 +12,9 @@ import { type Effect, type Ending, type Inbound, type NestedCall, registry, wors
 import type { Progress, Transport } from './transport.js';
 
 const HISTORY_LENGTH = 10;
+
+/** Gives a call its ticket at a dependency. */
+export type TicketDesk = (caller: Caller) => Ticket;
 
 /** The attempts that were made before, elsewhere. */
 export interface Past {
@@ -25,15 +27,14 @@ export interface Past {
 export class Call implements Caller, Progress, NestedCall {
   readonly settings: Settings;
   readonly transport: Transport;
-  readonly cancellation: Cancellation;
   /** Its dealings with the state that a policy's calls share. `retry` has none. */
   readonly ticket: Ticket | undefined;
   readonly inbound: Inbound | undefined;
   readonly serial: number;
   /** 0 unless something needs it. Reading the clock is a quarter of a plain call's cost. */
   readonly startedAt: number;
+  #cancellation: Cancellation | undefined;
   #attempts: number;
-  #running = 0;
   #mayHaveApplied = false;
   #last: Failure | undefined;
   #earlier: readonly AttemptRecord[] | undefined;
@@ -44,7 +45,7 @@ export class Call implements Caller, Progress, NestedCall {
   #end: { readonly result: unknown; readonly ending: Ending } | 'success' | undefined;
 
   /** `past` is for a call that carries on from attempts that were made elsewhere. */
-  constructor(settings: Settings, transport: Transport, dependency?: Dependency, past?: Past) {
+  constructor(settings: Settings, transport: Transport, desk?: TicketDesk, past?: Past) {
     const shared = registry();
     const { clock, deadlineMs, signal, policySignal } = settings;
     this.settings = settings;
@@ -52,12 +53,22 @@ export class Call implements Caller, Progress, NestedCall {
     this.inbound = shared.findInbound?.();
     this.serial = ++shared.calls;
     this.startedAt = deadlineMs < Infinity || settings.onEvent ? clock.now() : 0;
-    this.cancellation = new Cancellation(clock, deadlineMs < Infinity ? this.startedAt + deadlineMs : undefined);
-    this.ticket = dependency && new Ticket(dependency, this);
+    if (deadlineMs < Infinity) this.#cancellation = new Cancellation(clock, this.startedAt + deadlineMs);
+    this.ticket = desk?.(this);
     this.#attempts = past?.attempts ?? 0;
     this.#backoffMs = past?.backoffMs;
     shared.running?.adopt(this);
     if (signal || policySignal || transport.signal || transport.onStart || this.inbound?.cancellation) this.#listen();
+  }
+
+  get cancellation(): Cancellation {
+    this.#cancellation ??= new Cancellation(this.settings.clock, undefined);
+    return this.#cancellation;
+  }
+
+  /** True of a call that has no signal and no deadline, and has not had to wait. It does without a `Cancellation`. */
+  get isPlain(): boolean {
+    return !this.#cancellation;
   }
 
   get attempts(): number {
@@ -116,7 +127,7 @@ export class Call implements Caller, Progress, NestedCall {
 
   /** The time until its own deadline, or that of the inbound request, which binds a write's calls only in their retries. */
   remainingMs(): number {
-    const ownMs = this.cancellation.remainingMs();
+    const ownMs = this.#cancellation?.remainingMs() ?? Infinity;
     return this.inbound && (this.#last || this.inbound.cancellation) ? Math.min(ownMs, this.inboundMs()) : ownMs;
   }
 
@@ -126,11 +137,14 @@ export class Call implements Caller, Progress, NestedCall {
 
   nextTimeoutMs(): number {
     const timeoutMs = this.settings.timeoutMs ?? this.transport.defaultTimeoutMs?.(this) ?? Infinity;
-    return this.#reserveMs() ? Math.min(timeoutMs, Math.max(1, Math.ceil(this.inboundMs()))) : timeoutMs;
+    return this.inbound && this.#reserveMs()
+      ? Math.min(timeoutMs, Math.max(1, Math.ceil(this.inboundMs())))
+      : timeoutMs;
   }
 
   /** Why the call must end now, if it must. */
   interruption(): 'deadline' | 'aborted' | undefined {
+    if (this.isPlain && !this.inbound) return;
     if (!this.remainingMs()) return 'deadline';
     return this.cancellation.abortion && 'aborted';
   }
@@ -146,7 +160,6 @@ export class Call implements Caller, Progress, NestedCall {
 
   /** Gives the new attempt's number. */
   countAttempt(): number {
-    this.#running++;
     this.#attempts++;
     if (this.settings.onEvent) emit(this.settings, { type: 'attempt', attempt: this.#attempts });
     return this.#attempts;
@@ -157,7 +170,6 @@ export class Call implements Caller, Progress, NestedCall {
     const superseded = isDecisive ? this.#last : failure;
     if (superseded) this.#earlier = [...(this.#earlier?.slice(2 - HISTORY_LENGTH) ?? []), recordOf(superseded)];
     if (isDecisive) this.#last = failure;
-    this.#running--;
     this.#mayHaveApplied ||= failure.verdict.mayHaveApplied;
     this.#nestedEffect = worseOf(this.#nestedEffect, failure.nestedEffect);
     if (this.settings.onEvent) emit(this.settings, { type: 'failure', ...recordOf(failure) });
@@ -184,7 +196,8 @@ export class Call implements Caller, Progress, NestedCall {
     const end = this.#end;
     // A success or a permanent failure is an answer, and whoever made the call has dealt with it.
     if (end === 'success' || end?.ending.explanation.reason === 'permanent') return 'none';
-    return this.#running || this.#mayHaveApplied ? this.effect : 'none';
+    const isRunning = !end && this.#attempts > (this.#last?.number ?? 0);
+    return isRunning || this.#mayHaveApplied ? this.effect : 'none';
   }
 
   endingWith(failure: unknown): Ending | undefined {

@@ -13,7 +13,7 @@ import type { Attempt } from './transport.js';
 export function succeed(call: Call, { value, attempt }: Success): unknown {
   const { settings, attempts } = call;
   call.recordSuccess();
-  handOver(call, attempt, value);
+  if (!call.isPlain) handOver(call, attempt, value);
   call.ticket?.succeed();
   if (settings.onEvent)
     emit(settings, { type: 'success', attempts, durationMs: settings.clock.now() - call.startedAt });
@@ -41,8 +41,8 @@ export function refuse(call: Call, reason: Reason): Promise<unknown> {
 export function giveUp(call: Call, reason: Reason, instead?: { readonly error: unknown }): unknown {
   const { last, settings, ticket } = call;
   const { result, wasThrown } = resultOf(call, reason, instead);
-  if (result !== last?.result) discard(call, last?.attempt, last?.result);
-  const ending = { explanation: explanationOf(call, reason), serial: call.serial, effect: call.effect };
+  if (last && result !== last.result) discard(call, last.attempt, last.result);
+  const ending = { explanation: explanationOf(call, reason, result), serial: call.serial, effect: call.effect };
   const { explanation } = ending;
   ticket?.giveUp(reason);
   call.recordEnding(result, ending);
@@ -52,7 +52,7 @@ export function giveUp(call: Call, reason: Reason, instead?: { readonly error: u
     emit(settings, { type: 'give-up', ...explanation, durationMs: settings.clock.now() - call.startedAt });
 
   if (mayFallBack(call, ending)) return fallBack(call, result, explanation);
-  handOver(call, wasThrown ? undefined : last?.attempt, result);
+  if (!call.isPlain) handOver(call, wasThrown ? undefined : last?.attempt, result);
   return wasThrown ? rejection(result) : result;
 }
 
@@ -88,11 +88,12 @@ function errorBeforeStart({ settings, ticket }: Call, reason: Reason): Error {
   return new OverloadError(options, reason === 'overload' ? undefined : 'the server has asked for a long pause');
 }
 
-function explanationOf(call: Call, reason: Reason): Explanation {
+function explanationOf(call: Call, reason: Reason, result: unknown): Explanation {
   const { attempts, mayHaveApplied, history, last } = call;
   const dependency = call.ticket?.dependency;
   let retryAfterMs = last?.verdict.retryAfterMs;
-  if (reason === 'circuit-open') retryAfterMs = dependency?.probeInMs();
+  if (reason === 'circuit-open')
+    retryAfterMs = attempts ? dependency?.probeInMs() : (result as CircuitOpenError | undefined)?.retryAfterMs;
   if (reason === 'retry-after') retryAfterMs ??= dependency?.limiter?.dueInMs();
   const safeToRepeat = reason !== 'unsafe' && !(mayHaveApplied && call.effect === 'unprotected');
   return { reason, attempts, mayHaveApplied, safeToRepeat, retryAfterMs, history };

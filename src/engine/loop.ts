@@ -1,5 +1,4 @@
-import type { Dependency } from '../dependency/dependency.js';
-import { Call } from './call.js';
+import { Call, type TicketDesk } from './call.js';
 import { type Decision, decide } from './decide.js';
 import { giveUp, refuse, succeed, succeedByReconciling } from './ending.js';
 import { attemptWithHedges, mayHedge } from './hedge.js';
@@ -8,9 +7,9 @@ import { announceRetry, attemptOnce, factsOf, reconcile } from './steps.js';
 import type { Transport } from './transport.js';
 import { afterWaiting } from './waiting.js';
 
-/** Runs one call. Without a dependency it has no budget and no breaker. */
-export const runCall = (settings: Settings, transport: Transport, dependency?: Dependency): Promise<unknown> =>
-  Promise.resolve(loop(new Call(settings, transport, dependency)));
+/** Runs one call. Without a dependency's desk it has no budget and no breaker. */
+export const runCall = (settings: Settings, transport: Transport, desk?: TicketDesk): Promise<unknown> =>
+  Promise.resolve(loop(new Call(settings, transport, desk)));
 
 /** The one loop: admit, send, judge, decide, wait. It goes round by calling itself after each wait. */
 function loop(call: Call): unknown {

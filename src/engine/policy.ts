@@ -2,6 +2,7 @@ import { aFunction, check, fail, withOptions } from '../control/check.js';
 import type { CircuitState } from '../control/circuit.js';
 import { Dependency } from '../dependency/dependency.js';
 import type { PolicyStats } from '../dependency/stats.js';
+import { deskOf } from '../dependency/ticket.js';
 import { runCall } from './loop.js';
 import { OperationTransport } from './operation.js';
 import type { CommonOptions, Operation, RetryOptions } from './options.js';
@@ -55,17 +56,18 @@ export function createPolicy<Value = any, Substitute = never, Target = unknown>(
 ): Policy<Substitute, Target> {
   const { calls, callRules, dependency: shared } = policySettings(options);
   const dependency = new Dependency(shared);
+  const desk = deskOf(dependency);
 
   return Object.assign(new Controls(() => dependency), {
     run(operation: Operation<unknown>, overrides?: RetryOptions) {
       check('the operation', operation, aFunction);
       const settings = withOptions(calls, overrides, callRules);
-      return runCall(settings, new OperationTransport(operation, settings), dependency);
+      return runCall(settings, new OperationTransport(operation, settings), desk);
     },
     wrap(fn: (...args: unknown[]) => unknown, overrides?: CommonOptions) {
       if (shared.targets) fail('wrap cannot pass a target on: use run');
       const settings = withOptions(calls, overrides, { ...callRules, idempotencyKey: perCallOnly });
-      return wrap(fn, settings, (transport) => runCall(settings, transport, dependency));
+      return wrap(fn, settings, (transport) => runCall(settings, transport, desk));
     },
   }) as Policy<Substitute, Target>;
 }

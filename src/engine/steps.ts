@@ -29,18 +29,27 @@ export function judge(
 /** Makes one attempt, tells the call and the dependency what it came to, and gives what `next` makes of that. */
 export function attemptOnce<T>(call: Call, permit: Permit | undefined, next: (outcome: Outcome) => T): Promise<T> {
   const attempt = startAttempt(call, permit);
-  const conclude = (judgement: Judgement | Promise<Judgement>): T | Promise<T> => {
-    if (judgement instanceof Promise) return judgement.then(conclude);
-    const { outcome, evidence } = judgement;
-    if (outcome.type === 'failure') call.recordFailure(outcome);
-    if (permit) call.ticket?.settle(permit, evidence);
-    return next(outcome);
-  };
   return attempt.send().then(
-    (value) => conclude(judge(call, attempt, value, false)),
-    (error) => conclude(judge(call, attempt, error, true)),
-  );
+    (value) => conclude(call, permit, judge(call, attempt, value, false), next),
+    (error) => conclude(call, permit, judge(call, attempt, error, true), next),
+  ) as Promise<T>;
 }
+
+function conclude(
+  call: Call,
+  permit: Permit | undefined,
+  judgement: Judgement | Promise<Judgement>,
+  next: (outcome: Outcome) => unknown,
+): unknown {
+  if ('then' in judgement) return concludeLater(call, permit, judgement, next);
+  const { outcome, evidence } = judgement;
+  if (outcome.type === 'failure') call.recordFailure(outcome);
+  if (permit) call.ticket?.settle(permit, evidence);
+  return next(outcome);
+}
+
+const concludeLater: typeof conclude = async (call, permit, judgement, next) =>
+  conclude(call, permit, await judgement, next);
 
 export function factsOf(call: Call, failure: Failure): Facts {
   const { transport, ticket } = call;

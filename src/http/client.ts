@@ -1,5 +1,6 @@
 import { aFunction, type Rule, withOptions } from '../control/check.js';
 import { ignore } from '../control/observe.js';
+import { deskOf } from '../dependency/ticket.js';
 import { runCall } from '../engine/loop.js';
 import { policySettings } from '../engine/policy-options.js';
 import type { RequestHeaders } from './draft.js';
@@ -28,7 +29,7 @@ export function createHttpClient(options?: object, ownRules?: Readonly<Record<st
       if (request.body instanceof Promise) request.body.catch(ignore);
       const { dependency, calls, place } = origins.find(given ?? request.url);
       const settings = withOptions(calls, overrides, requestRules, 'retry.');
-      return runCall(settings, new HttpTransport(exchange, settings, place), dependency) as Promise<never>;
+      return runCall(settings, new HttpTransport(exchange, settings, place), deskOf(dependency)) as Promise<never>;
     },
   };
 }

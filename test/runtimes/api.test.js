@@ -34,5 +34,6 @@ test('api-report.md is current', async () => {
     messageCallback: (message) => Object.assign(message, { handled: true }),
   });
   const report = readFileSync(`${folder}/all.api.md`, 'utf8').replace(/^ *\/\/ (@public|\(undocumented).*\n/gm, '');
+  expect(report.match(/.*ae-forgotten-export.*/g)).toBeNull();
   await expect(report).toMatchFileSnapshot('../../api-report.md');
 });

@@ -72,6 +72,8 @@ export class UndiciExchange implements HttpExchange<PlainHeaders, AttemptHandler
     const own = new PlainHeaders(headers.record);
     // A hook's new body has a length of its own.
     if (attempt.number > 1 && (typeof body === 'string' || ArrayBuffer.isView(body))) own.delete('content-length');
+    // fetch states a length of 0 for a request whose body comes from a factory.
+    if (body && own.get('content-length') === '0') own.delete('content-length');
     const options = { ...given, headers: own.record, body } as Options;
     if (!isMoved) return options;
     const { origin, pathname, search } = new URL(url, 'http://localhost');
