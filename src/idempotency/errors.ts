@@ -1,7 +1,22 @@
 import { type Classification, type Fields, SECONDWIND } from '../classify/verdict.js';
 import { isObject } from '../control/check.js';
 
-const PROBLEMS = {
+/** Each way in which a keyed call can be refused. */
+export type IdempotencyProblem =
+  | 'key-missing'
+  | 'key-invalid'
+  | 'scope-empty'
+  | 'body-too-large'
+  | 'payload-mismatch'
+  | 'in-progress'
+  | 'outcome-unknown'
+  | 'result-not-stored'
+  | 'store-unavailable'
+  | 'handler-failed'
+  | 'commit-rejected'
+  | 'commit-conflict';
+
+const PROBLEMS: Record<IdempotencyProblem, readonly [status: number, title: string]> = {
   'key-missing': [400, 'An idempotency key is required'],
   'key-invalid': [400, 'The idempotency key is not valid'],
   'scope-empty': [400, "The caller's identity is unknown"],
@@ -14,10 +29,7 @@ const PROBLEMS = {
   'handler-failed': [500, 'The request failed'],
   'commit-rejected': [500, 'The database rejected the transaction, and nothing was applied'],
   'commit-conflict': [503, 'The transaction conflicted with another, and nothing was applied'],
-} as const;
-
-/** Each way in which a keyed call can be refused. */
-export type IdempotencyProblem = keyof typeof PROBLEMS;
+};
 
 const RETRY_AFTER_MS = 1000;
 

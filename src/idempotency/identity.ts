@@ -2,7 +2,9 @@ import { IdempotencyError } from './errors.js';
 
 /** Who is calling: an id, or several such as `[tenant, user]`. Keys of different scopes never meet. */
 export type Scope = ScopePart | readonly ScopePart[];
-type ScopePart = string | number | bigint | null | undefined;
+
+/** One id. A missing one is refused. */
+export type ScopePart = string | number | bigint | null | undefined;
 
 const LONGEST_KEY = 255;
 

@@ -96,7 +96,8 @@ export const faultyFunction = <Args extends unknown[], Result>(
     throw Object.assign(new Error(`injected HTTP ${status}`), { status, headers });
   });
 
-type Fetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
+/** The shape of `fetch`. */
+export type Fetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
 
 /** Wraps a fetch so that its requests fail or lag as planned. */
 export const faultyFetch = (fetch: Fetch, plan: FaultPlan): Faulty<Fetch> =>

@@ -35,5 +35,12 @@ test('api-report.md is current', async () => {
   });
   const report = readFileSync(`${folder}/all.api.md`, 'utf8').replace(/^ *\/\/ (@public|\(undocumented).*\n/gm, '');
   expect(report.match(/.*ae-forgotten-export.*/g)).toBeNull();
+  // The report declares every type that a public signature names, and then lists what each entry exports.
+  const declared = [...report.matchAll(/^(?:interface|type|class|const|function) (\w+)/gm)].map(([, name]) => name);
+  const exported = report
+    .match(/export \{[^}]*\}/g)
+    .join(' ')
+    .match(/\w+/g);
+  expect([declared.length > 100, declared.filter((name) => !exported.includes(name))]).toEqual([true, []]);
   await expect(report).toMatchFileSnapshot('../../api-report.md');
 });

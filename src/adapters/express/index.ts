@@ -1,4 +1,4 @@
 export type { IdempotencyControls, IdempotentOptions, RetryContext, RetryContextOptions } from '../../extend/index.js';
 export { outsideContext } from '../../extend/index.js';
-export { idempotent } from './idempotent.js';
+export { idempotent, type Middleware } from './idempotent.js';
 export { retryContext } from './retry-context.js';
