@@ -1,19 +1,38 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
+const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
+const { name, exports } = JSON.parse(readFileSync(pathOf('package.json'), 'utf8'));
+
+// Each entry of the package leads to its source.
+const alias = Object.entries(exports)
+  .filter(([, entry]) => entry.import)
+  .map(([subpath, entry]) => ({
+    find: new RegExp(`^${name}${subpath.slice(1)}$`),
+    replacement: pathOf(entry.import.replace('dist/esm', 'src').replace(/\.js$/, '.ts')),
+  }));
+
 // undici 8 needs a newer Node than the rest does, and installs with the runtimes.
-const undici8 = new URL('test/runtimes/node_modules/undici/index.js', import.meta.url).pathname;
+if (process.env.UNDICI === '8')
+  alias.push({ find: /^undici$/, replacement: pathOf('test/runtimes/node_modules/undici/index.js') });
 
 export default defineConfig({
-  resolve: { alias: process.env.UNDICI === '8' ? { undici: undici8 } : {} },
+  resolve: { alias },
   test: {
     include: ['test/**/*.test.js'],
-    // Those need browsers and other runtimes: npm run test:runtimes.
-    exclude: ['**/node_modules/**', ...(process.env.RUNTIMES ? [] : ['test/runtimes'])],
+    exclude: [
+      '**/node_modules/**',
+      // Those start processes and servers, or compute for long: npm run test:slow.
+      ...(process.env.SLOW ? [] : ['**/*.slow.test.js']),
+      // Those need browsers and other runtimes: npm run test:runtimes.
+      ...(process.env.RUNTIMES ? [] : ['test/runtimes']),
+    ],
     globalSetup: 'test/support/global-setup.js',
     testTimeout: 60_000,
     hookTimeout: 120_000,
     execArgv: ['--expose-gc'],
-    // Tests load the built package as Node does, untransformed.
+    // A test that loads the built package does so as Node does, untransformed.
     server: { deps: { external: [/\/dist\//] } },
   },
 });
