@@ -1,10 +1,12 @@
 // Each HTTP client behind one shape: `(url, init)` gives `{ status, text }`, or rejects, and `why(outcome)` explains either.
+import { text as readText } from 'node:stream/consumers';
 import axios from 'axios';
 import { createFetch, explain } from 'secondwind';
 import { attachRetry } from 'secondwind/axios';
 import { retryInterceptor } from 'secondwind/undici';
 import { Agent, getGlobalDispatcher, request, setGlobalDispatcher } from 'undici';
 import { onTestFinished } from 'vitest';
+import { createRequest } from '../../examples/node-http/client.js';
 
 const explanations = new WeakMap();
 export const why = (outcome) => explanations.get(outcome) ?? explain(outcome);
@@ -69,4 +71,13 @@ export const HTTP_CLIENTS = {
     return [statusCode, await body.text()];
   }),
   axios: throughAxios('http'),
+  "the example, on node:http's request"(options) {
+    const send = createRequest(options);
+    const client = async (url, init) => {
+      // A fallback gives a `Response`.
+      const response = await send(url, init);
+      return answer(response.status, await readText(response.body ?? response), explain(response));
+    };
+    return Object.assign(client, { policy: send.policy });
+  },
 };
