@@ -17,18 +17,23 @@ const alias = Object.entries(exports)
 if (process.env.UNDICI === '8')
   alias.push({ find: /^undici$/, replacement: pathOf('test/runtimes/node_modules/undici/index.js') });
 
+// These start processes and servers, or compute for long: npm run test:slow.
+const SLOW_TESTS = 'test/**/*.slow.test.js';
+const isSlow = !!process.env.SLOW;
+
 export default defineConfig({
   resolve: { alias },
   test: {
-    include: ['test/**/*.test.js'],
+    include: [isSlow ? SLOW_TESTS : 'test/**/*.test.js'],
     exclude: [
       '**/node_modules/**',
-      // Those start processes and servers, or compute for long: npm run test:slow.
-      ...(process.env.SLOW ? [] : ['**/*.slow.test.js']),
+      ...(isSlow ? [] : [SLOW_TESTS]),
       // Those need browsers and other runtimes: npm run test:runtimes.
       ...(process.env.RUNTIMES ? [] : ['test/runtimes']),
     ],
     globalSetup: 'test/support/global-setup.js',
+    // The default leaves one core free, which only the slow tests' servers need.
+    maxWorkers: isSlow ? undefined : '100%',
     testTimeout: 60_000,
     hookTimeout: 120_000,
     execArgv: ['--expose-gc'],

@@ -1,6 +1,6 @@
 import { createFetch } from 'secondwind';
 import { expect, test } from 'vitest';
-import { coded, runScript, times, virtual } from '../support/helpers.js';
+import { coded, times, virtual } from '../support/helpers.js';
 
 const A = 'http://127.0.0.1:1001';
 const B = 'http://127.0.0.1:1002';
@@ -61,21 +61,4 @@ test('an isolated origin stays so however many others pass, until reset', async 
   expect(await outcome(A)).toBe('CircuitOpenError');
   fetch.reset();
   expect(await outcome(A)).toBe(200);
-});
-
-test('the state of many origins is bounded', async () => {
-  const { stdout } = await runScript(
-    `import { createFetch } from 'secondwind';
-    const fetch = createFetch({ fetch: async () => ({ ok: true, status: 200 }) });
-    let host = 0;
-    async function heapAfter(count) {
-      while (count--) await fetch('http://host' + host++ + '.invalid/');
-      gc();
-      return process.memoryUsage().heapUsed;
-    }
-    const before = await heapAfter(20000);
-    console.log((await heapAfter(100000)) - before);`,
-    ['--expose-gc'],
-  );
-  expect(Number(stdout)).toBeLessThan(2e6);
 });

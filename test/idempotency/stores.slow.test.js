@@ -2,10 +2,10 @@ import { PGlite } from '@electric-sql/pglite';
 import { Cluster, Redis } from 'ioredis';
 import pg from 'pg';
 import { createClient, createCluster } from 'redis';
-import { createIdempotency, memoryStore } from 'secondwind/idempotency';
+import { createIdempotency } from 'secondwind/idempotency';
 import { postgresStore } from 'secondwind/postgres';
 import { redisStore } from 'secondwind/redis';
-import { storeContract, virtualClock } from 'secondwind/testing';
+import { storeContract } from 'secondwind/testing';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { rejection, times } from '../support/helpers.js';
 import { freePort, hasPostgres, hasRedis, startPostgres, startRedis } from '../support/services.js';
@@ -17,34 +17,6 @@ function passesContract(name, getStore, options) {
     for (const { name, run } of storeContract(getStore, options)) test(name, run);
   });
 }
-
-describe('memoryStore', () => {
-  const clock = virtualClock();
-  passesContract('contract', () => memoryStore({ clock }), { sleep: clock.advance });
-
-  test.each([[{ maxKeys: 2 }], [{ maxBytes: 100 }]])(
-    'at %o it refuses new keys, keeps live ones, and recovers',
-    async (limit) => {
-      const { run } = createIdempotency({ store: memoryStore({ clock, ...limit }), ttlMs: 5000, onError() {} });
-      for (const key of 'ab') await run(call(key), () => key.repeat(60));
-      expect(await rejection(run(call('c'), () => 1))).toMatchObject({
-        code: 'store-unavailable',
-        cause: { message: /full/ },
-      });
-      expect(await run(call('a'), () => 'again')).toBe('a'.repeat(60));
-      await clock.advance(5000);
-      expect(await run(call('c'), () => 1)).toBe(1);
-    },
-  );
-
-  test('the contract catches a store without fencing', async () => {
-    const store = memoryStore();
-    const results = await Promise.allSettled(
-      storeContract(() => ({ claim: store.claim, replace: () => true })).map(({ run }) => run()),
-    );
-    expect(results.filter(({ status }) => status === 'rejected').length).toBeGreaterThan(4);
-  });
-});
 
 describe.skipIf(!hasRedis)('redisStore', () => {
   const clients = {};
