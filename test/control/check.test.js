@@ -1,7 +1,21 @@
 import { describe, expect, test } from 'vitest';
-import * as checks from '../../src/control/check.ts';
+import {
+  aBoolean,
+  aCount,
+  aFunction,
+  aLimit,
+  anAmount,
+  anObject,
+  aPositive,
+  aString,
+  check,
+  checkCalled,
+  listOf,
+  oneOf,
+  withOptions,
+} from '../../src/control/check.ts';
 
-const { aCount, aString, check, checkCalled, listOf, oneOf, withOptions } = checks;
+const RULES = { aBoolean, aCount, aFunction, aLimit, anAmount, anObject, aPositive, aString };
 
 test.each([
   ['aLimit', [0, 0.5, Infinity], [-1, Number.NaN, '1']],
@@ -13,8 +27,8 @@ test.each([
   ['aString', ['a'], ['', ' ', 1]],
   ['anObject', [{}, []], [null, String]],
 ])('%s takes %o, and says what it expected of %o', (name, good, bad) => {
-  expect(good.map(checks[name])).toEqual(good.map(() => false));
-  expect(bad.map(checks[name])).toEqual(bad.map(() => expect.stringMatching(/^an? /)));
+  expect(good.map(RULES[name])).toEqual(good.map(() => false));
+  expect(bad.map(RULES[name])).toEqual(bad.map(() => expect.stringMatching(/^an? /)));
 });
 
 test('oneOf names its choices', () => {
