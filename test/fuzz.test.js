@@ -154,6 +154,7 @@ test('huge aggregates, chains and texts are read only in part', () => {
   };
   const wide = times(1e6, () => counted);
   expectSound(classify(counted));
+  expect(reads).toBeGreaterThan(0);
   expect(reads).toBeLessThanOrEqual(64);
   for (const piece of ['a', '0', ' ', ':00', 'Vali', 'client error (', 'r=0,']) {
     const text = `${piece.repeat(200_000)}certificate`;

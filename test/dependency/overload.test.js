@@ -49,6 +49,7 @@ describe('maxConcurrent', () => {
     policy.run(() => new Promise(setImmediate));
     let refusals = 0;
     while (refusals < 10_000 && (await policy.run(() => false).catch(() => true))) refusals++;
+    expect(refusals).toBeGreaterThan(0);
     expect(refusals).toBeLessThan(1000);
   });
 });

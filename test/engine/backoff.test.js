@@ -24,12 +24,14 @@ describe('backoff', () => {
 
   test('jitter survives at the cap', async () => {
     const capped = (await delays({ maxAttempts: 100 })).slice(10);
+    expect(capped).toHaveLength(89);
     expect(Math.max(...capped)).toBeLessThanOrEqual(30_000);
     expect(new Set(capped).size).toBe(capped.length);
   });
 
   test.each([0, 500])('stays finite after the power overflows, from base %d', async (baseDelayMs) => {
-    expect((await delays({ maxAttempts: 1200, baseDelayMs })).every(Number.isFinite)).toBe(true);
+    const waits = await delays({ maxAttempts: 1200, baseDelayMs });
+    expect([waits.length, waits.every(Number.isFinite)]).toEqual([1199, true]);
   });
 
   test('a backoff that is not a number is reported', async () => {
@@ -68,7 +70,9 @@ describe("a server's wait", () => {
 
   test('is not shortened by shouldRetry, maxDelayMs or backoff', async () => {
     const settings = { shouldRetry: () => ({ afterMs: 1 }), maxDelayMs: 1, backoff: () => 1 };
-    expect(Math.min(...(await delays(settings, asks('5'))))).toBeGreaterThanOrEqual(5000);
+    const waits = await delays(settings, asks('5'));
+    expect(waits).toHaveLength(3);
+    expect(Math.min(...waits)).toBeGreaterThanOrEqual(5000);
   });
 
   test('can come from a TransientError', async () => {

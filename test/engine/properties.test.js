@@ -117,6 +117,7 @@ test('every schedule keeps the promises', async () => {
 });
 
 test('each granted retry is reported to the budget exactly once', async () => {
+  let reported = 0;
   const property = fc.asyncProperty(aSchedule, async ({ seed, calls, minFailures, features }) => {
     const clock = virtualClock();
     const random = seededRandom(seed);
@@ -124,7 +125,10 @@ test('each granted retry is reported to the budget exactly once', async () => {
     const budget = () => ({
       onCall() {},
       acquire: () => (random() < 0.5 ? ++outstanding > 0 : random() < 0.8 && 200),
-      record: (_, isRetry) => (outstanding -= isRetry),
+      record(_, isRetry) {
+        outstanding -= isRetry;
+        reported += isRetry;
+      },
     });
     const policy = createPolicy({
       clock,
@@ -139,4 +143,5 @@ test('each granted retry is reported to the budget exactly once', async () => {
     expect(outstanding).toBe(0);
   });
   await fc.assert(property, { seed: 20_270_102, numRuns: 300 });
+  expect(reported).toBeGreaterThan(300);
 });

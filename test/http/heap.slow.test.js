@@ -15,5 +15,6 @@ test('the state of many origins is bounded', async () => {
     console.log((await heapAfter(100000)) - before);`,
     ['--expose-gc'],
   );
+  expect(stdout).toMatch(/^-?\d+\n$/);
   expect(Number(stdout)).toBeLessThan(2e6);
 });

@@ -63,11 +63,12 @@ test('a target with a path is refused', () => {
 test('maxConcurrent bounds the requests to an origin', async () => {
   let open = 0;
   let most = 0;
-  const { url } = await serve((_, res) => {
+  const { url, requests } = await serve((_, res) => {
     most = Math.max(most, ++open);
     setTimeout(() => open-- && res.end(), 5);
   });
   const fetch = createFetch({ maxConcurrent: 3 });
   expect((await Promise.all(times(30, () => fetch(url)))).every(({ ok }) => ok)).toBe(true);
+  expect(requests).toHaveLength(30);
   expect(most).toBeLessThanOrEqual(3);
 });

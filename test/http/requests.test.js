@@ -202,6 +202,7 @@ describe('requests', () => {
       fetch(`${url}/a?token=SECRET`, { method: 'PUT', body: 'SECRET', headers: { authorization: 'SECRET' } });
     const errors = [await rejection(send()), await rejection(send())];
     expect(errors.map(({ name }) => name)).toEqual(['TimeoutError', 'CircuitOpenError']);
+    expect(seen.map(({ type }) => type)).toEqual(expect.arrayContaining(['retry', 'give-up']));
     expect(inspect([seen, errors, errors.map(explain)], { depth: null })).not.toContain('SECRET');
   });
 });

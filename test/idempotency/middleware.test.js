@@ -102,6 +102,8 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, makeServer) => {
       const [alice, bob, again] = [await as('SECRET-a'), await as('SECRET-b'), await as('SECRET-a')];
       expect([bob.text === alice.text, again.text === alice.text]).toEqual([false, true]);
       expect([alice.headers['set-cookie'], again.headers['set-cookie']]).toEqual([['session=SECRET'], undefined]);
+      expect(spied.claim).toHaveBeenCalled();
+      expect(spied.replace).toHaveBeenCalled();
       expect(JSON.stringify([spied.claim.mock.calls, spied.replace.mock.calls])).not.toContain('SECRET');
     });
 

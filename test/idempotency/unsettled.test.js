@@ -201,6 +201,7 @@ describe('a claim that was not confirmed', () => {
     await Promise.all(Array.from({ length: 1000 }, (_, key) => rejection(run({ ...call, key: `${key}` }, never))));
     link.calls = 0;
     await clock.advance(10_000);
+    expect(link.calls).toBeGreaterThan(0);
     expect(link.calls).toBeLessThanOrEqual(100);
   });
 });

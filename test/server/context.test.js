@@ -147,6 +147,7 @@ describe('propagate', () => {
     const [listed, other] = [await serve(200), await serve(200)];
     const fetch = createFetch({ propagate: [listed.url] });
     await Promise.all([createFetch()(other.url), fetch(other.url), fetch(listed.url, { method: 'POST' })]);
+    expect(other.requests).toHaveLength(2);
     expect([stamps(other).flat().filter(Boolean), stamps(listed)]).toEqual([[], [[undefined, '1']]]);
   });
 });
@@ -193,6 +194,7 @@ describe.each([3, 5])('a chain of %d services', (depth) => {
       const leaf = await serve('hang');
       const { call } = await chainTo(leaf, {}, (layer) => ({ timeoutMs: timeoutAt(layer) }));
       await call(init).catch(() => {});
+      await expect.poll(() => leaf.requests.length).toBeGreaterThan(0);
       await expect.poll(() => leaf.requests.every(({ socket }) => socket.destroyed), { timeout: 5000 }).toBe(true);
       expect(leaf.requests.length).toBeLessThanOrEqual(4);
     });
