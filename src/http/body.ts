@@ -1,9 +1,6 @@
 import type { Fields } from '../classify/verdict.js';
 import { isObject } from '../control/check.js';
-import type { RequestHeaders } from './draft.js';
-
-/** Whatever fetch takes as a body. */
-export type Body = RequestInit['body'];
+import type { Body, RequestHeaders } from './draft.js';
 
 /** A web stream, a Node stream or an async iterable: it can be read only once. */
 export const isStream = (body: unknown): boolean =>

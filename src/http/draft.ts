@@ -1,4 +1,5 @@
-import type { Body } from './body.js';
+/** Whatever fetch takes as a body. */
+export type Body = RequestInit['body'];
 
 /** A request's headers. Names are matched in any letter case. */
 export interface RequestHeaders {

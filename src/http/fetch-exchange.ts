@@ -1,7 +1,7 @@
 import { isResponse } from '../classify/status.js';
 import type { Attempt } from '../engine/transport.js';
-import { type Body, bytesOf, isStream, snapshot } from './body.js';
-import type { RequestDraft } from './draft.js';
+import { bytesOf, isStream, snapshot } from './body.js';
+import type { Body, RequestDraft } from './draft.js';
 import type { HttpExchange } from './exchange.js';
 import { type FetchInput, type Send, urlOf } from './fetch-options.js';
 import { traitsOf } from './methods.js';

@@ -2,8 +2,8 @@ import { batchScenarios } from './scenarios/batches.js';
 import { faultScenarios } from './scenarios/faults.js';
 import { tailScenarios } from './scenarios/tails.js';
 
+export type { Measures } from './measures.js';
 export { usualPolicies } from './policies.js';
-export type { Measures } from './recorder.js';
 export { type Client, type ClientFactory, RunawayError } from './run.js';
 export {
   type Batch,

@@ -2,9 +2,10 @@ import type { Fields } from '../classify/verdict.js';
 import type { PolicyOptions } from '../engine/policy-options.js';
 import { seededRandom } from '../testing/seeded-random.js';
 import { virtualClock } from '../testing/virtual-clock.js';
+import type { Measures } from './measures.js';
 import { deliver, relay, SIMULATED_ERROR, SUCCESS, startServer } from './network.js';
 import { type FullPlan, isBatch, MOST_AT_ONCE } from './plan.js';
-import { type Ending, type Measures, Recorder } from './recorder.js';
+import { type Ending, Recorder } from './recorder.js';
 import type { Batch, Traffic } from './scenario.js';
 import type { Moment } from './timeline.js';
 

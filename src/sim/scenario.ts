@@ -1,7 +1,7 @@
 import type { Random } from '../control/system.js';
 import type { PolicyOptions } from '../engine/policy-options.js';
 import type { VirtualClock } from '../testing/virtual-clock.js';
-import type { Measures } from './recorder.js';
+import type { Measures } from './measures.js';
 
 /** The time and chance that a server must use, so that a seed repeats. */
 export interface World {

@@ -11,8 +11,8 @@ import {
 } from '../control/check.js';
 import { createPolicy } from '../engine/policy.js';
 import type { PolicyOptions } from '../engine/policy-options.js';
+import type { Measures } from './measures.js';
 import { numbersOf, planOf } from './plan.js';
-import type { Measures } from './recorder.js';
 import { type ClientFactory, runOnce } from './run.js';
 import type { Goals, Numbers, Scenario } from './scenario.js';
 import type { Moment } from './timeline.js';
