@@ -22,7 +22,7 @@ export function backoffMs(settings: BackoffSettings, index: number, previousMs =
 
 const WIDEST_SPREAD_MS = 5000;
 
-/** Lifts a wait above the server's floor, and spreads the callers that were given the same one. */
+/** Gives a wait above the server's floor. One that is below it or close to it is drawn afresh, to spread the callers. */
 export function aboveFloor(settings: BackoffSettings, delayMs: number, floorMs: number, remainingMs: number): number {
   if (settings.jitter === 'none') return Math.max(delayMs, floorMs);
   const spreadMs = Math.max(Math.min(floorMs / 2, WIDEST_SPREAD_MS), settings.baseDelayMs);

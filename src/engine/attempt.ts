@@ -78,7 +78,10 @@ export class RunningAttempt implements Attempt {
   }
 
   adopt(call: NestedCall): void {
-    this.#knownCalls ??= [];
+    if (!this.#knownCalls) {
+      this.#knownCalls = [];
+      this.#call.recordNested(this.#knownCalls);
+    }
     if (this.#knownCalls.length < MOST_KNOWN_CALLS) this.#knownCalls.push(call);
   }
 
@@ -167,9 +170,13 @@ export class RunningAttempt implements Attempt {
 /** Frees what a result holds that will never reach the caller. */
 export function discard({ transport }: Call, attempt: Attempt | undefined, result: unknown): void {
   if (!attempt) return;
-  if (transport.discard) transport.discard(result);
-  else if (responseIn(result)) release(result);
-  else return;
+  if (!transport.discard && !responseIn(result)) return;
+  try {
+    if (transport.discard) transport.discard(result);
+    else release(result);
+  } catch {
+    // A failure to tidy up must not replace the call's own outcome.
+  }
   // A clone that a hook has made, and not read, would otherwise keep the connection.
   attempt.cancel(discarded());
 }

@@ -42,6 +42,7 @@ export class Call implements Caller, Progress, NestedCall {
   #settleCaller: ((result: unknown) => void) | undefined;
   #generatedKey: string | undefined;
   #nestedEffect: Effect = 'none';
+  #nestedCalls: (readonly NestedCall[])[] | undefined;
   #end: { readonly result: unknown; readonly ending: Ending } | 'success' | undefined;
 
   /** `past` is for a call that carries on from attempts that were made elsewhere. */
@@ -192,12 +193,39 @@ export class Call implements Caller, Progress, NestedCall {
     this.#end = { result, ending };
   }
 
+  /** Gives the list, which may still grow, of the calls that a running attempt has made. */
+  recordNested(calls: readonly NestedCall[]): void {
+    this.#nestedCalls = [...(this.#nestedCalls ?? []), calls];
+  }
+
+  /** The attempts that were running have ended, and their failures carry what the calls inside them came to. */
+  forgetNested(): void {
+    this.#nestedCalls = undefined;
+  }
+
+  /** The worst effect of the calls inside its running attempts. */
+  runningNestedEffect(): Effect {
+    return (this.#nestedCalls ?? [])
+      .flat()
+      .reduce<Effect>((worst, call) => worseOf(worst, call.unsettledEffect()), 'none');
+  }
+
   unsettledEffect(): Effect {
+    // A call that is only waiting will still run.
+    const willGoOn = !this.#end && !this.#cancellation?.abortion;
+    return this.#effectIf(willGoOn);
+  }
+
+  #effectIf(willGoOn: boolean): Effect {
     const end = this.#end;
-    // A success or a permanent failure is an answer, and whoever made the call has dealt with it.
-    if (end === 'success' || end?.ending.explanation.reason === 'permanent') return 'none';
-    const isRunning = !end && this.#attempts > (this.#last?.number ?? 0);
-    return isRunning || this.#mayHaveApplied ? this.effect : 'none';
+    // Whoever made the call has seen that it succeeded.
+    if (end === 'success') return 'none';
+    if (end && !end.ending.explanation.safeToRepeat) return 'unprotected';
+    if (end) return this.#mayHaveApplied ? this.effect : 'none';
+    if (this.transport.isSpent?.()) return 'unprotected';
+    const isRunning = this.#attempts > (this.#last?.number ?? 0);
+    const own = willGoOn || isRunning || this.#mayHaveApplied ? this.effect : 'none';
+    return worseOf(own, this.runningNestedEffect());
   }
 
   endingWith(failure: unknown): Ending | undefined {
@@ -216,7 +244,7 @@ export class Call implements Caller, Progress, NestedCall {
     // A call around this one may have passed its own error on as the reason, and will judge that before this one ends.
     cancellation.listen(
       signals.filter((signal) => !!signal),
-      (reason) => rememberEffect(reason, this.serial, this.unsettledEffect()),
+      (reason) => rememberEffect(reason, this.serial, this.#effectIf(false)),
     );
     transport.onStart?.((reason) => cancellation.abort(reason));
   }

@@ -1,6 +1,7 @@
 import type { Classification } from '../classify/verdict.js';
 import { aboveFloor, type BackoffSettings, backoffMs } from '../control/backoff.js';
 import { anAmount, check } from '../control/check.js';
+import { ignore } from '../control/observe.js';
 import type { Reason } from './explanation.js';
 import type { FailedAttempt } from './options.js';
 
@@ -87,6 +88,8 @@ function limitOn(facts: Facts, isUnsafe: boolean, isWaitTooLong: boolean): Reaso
 function nextBackoffMs({ failure, attempts, previousBackoffMs }: Facts, settings: DecisionSettings): number {
   if (!settings.backoff) return backoffMs(settings, attempts - 1, previousBackoffMs);
   const ms = settings.backoff(failure);
+  // A promise is refused below, and its rejection must not go unhandled.
+  Promise.resolve(ms).catch(ignore);
   check('backoff()', ms, anAmount);
   return ms;
 }

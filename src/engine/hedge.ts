@@ -73,6 +73,7 @@ class HedgedRace {
     if (!this.#hedging.hasCredit || call.attempts >= call.maxAttempts || call.interruption()) return;
     if (call.transport.isSpent?.() || call.history.some(firmness) || (this.#firmest && firmnessOf(this.#firmest)))
       return;
+    if (call.runningNestedEffect() === 'unprotected') return;
     const permit = this.#ticket.admitHedge();
     if (!permit) return;
     this.#hedging.spend();

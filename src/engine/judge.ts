@@ -98,10 +98,10 @@ async function askIsFailure(
   value: unknown,
   byStatus: Failure | undefined,
 ): Promise<Judgement> {
-  const isResponse = statusOf(call, value) !== undefined;
+  const hasBody = statusOf(call, value) !== undefined;
   let failure = byStatus;
   try {
-    if (await attempt.consult(() => call.settings.isFailure?.(value), isResponse)) {
+    if (await attempt.consult(() => call.settings.isFailure?.(value), hasBody)) {
       const own: Classification = { ...classifyFor(call, value), kind: 'transient' };
       const nesting = nestingOf(value, attempt.callsBefore, attempt.knownCalls);
       failure = failureOf(call, attempt, value, false, verdictAfter(nesting, own, !!call.settings.supervise));
@@ -110,7 +110,7 @@ async function askIsFailure(
     const isCutShort = call.interruption() || error instanceof TimeoutError;
     // The page behind a failing status need not be what the hook can parse.
     if (byStatus && !isCutShort) return askShouldRetry(call, attempt, byStatus);
-    if (isResponse && isBrokenBody(call, error))
+    if (hasBody && isBrokenBody(call, error))
       return askShouldRetry(call, attempt, brokenBody(call, attempt, value, error));
     return judged({ ...failureOf(call, attempt, value, false, ABORTED), hookError: { error } });
   }
@@ -120,13 +120,13 @@ async function askIsFailure(
 function askShouldRetry(call: Call, attempt: RunningAttempt, failure: Failure): Judgement | Promise<Judgement> {
   const { shouldRetry } = call.settings;
   if (!shouldRetry || failure.verdict.kind === 'aborted' || call.cancellation.abortion) return judged(failure);
-  const isResponse = !failure.wasThrown && statusOf(call, failure.result) !== undefined;
+  const hasBody = !failure.wasThrown && statusOf(call, failure.result) !== undefined;
   return attempt
-    .consult(() => shouldRetry(describe(failure)), isResponse)
+    .consult(() => shouldRetry(describe(failure)), hasBody)
     .then((advice) => judged({ ...failure, verdict: advised(failure.verdict, advice) }, failure.verdict))
     .catch((error) =>
       judged(
-        isResponse && isBrokenBody(call, error)
+        hasBody && isBrokenBody(call, error)
           ? brokenBody(call, attempt, failure.result, error, failure.verdict)
           : { ...failure, hookError: { error } },
       ),

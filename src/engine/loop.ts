@@ -26,7 +26,7 @@ function loop(call: Call): unknown {
     if (outcome.type === 'success') return succeed(call, outcome);
     if (outcome.hookError) return giveUp(call, call.interruption() ?? 'permanent', outcome.hookError);
 
-    // Decide. The budget is asked last, since asking spends a token.
+    // Decide. The budget is asked last, since asking reserves a token.
     const decision = decide(factsOf(call, outcome), call.settings);
     if (decision.type === 'stop') return giveUp(call, decision.reason, decision.hookError);
     if (decision.type === 'retry' && call.ticket?.reserveRetry() === false) return giveUp(call, 'budget');
@@ -44,7 +44,7 @@ function loop(call: Call): unknown {
 /** Asks the server about an unknown outcome, and goes round only if nothing was applied. */
 async function reconcileFirst(call: Call, { limit }: Decision & { type: 'reconcile' }): Promise<unknown> {
   const answer = await reconcile(call);
-  if (answer?.applied) return succeedByReconciling(call, answer.value);
+  if (answer?.applied === true) return succeedByReconciling(call, answer.value);
   if (answer?.applied !== false) return giveUp(call, call.interruption() ?? 'unsafe');
   call.recordNotApplied();
   return limit ? giveUp(call, limit) : loop(call);

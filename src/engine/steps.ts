@@ -23,7 +23,12 @@ export function judge(
   wasThrown: boolean,
 ): Judgement | Promise<Judgement> {
   attempt.endRace();
-  return wasThrown ? judgeError(call, attempt, result) : judgeValue(call, attempt, result);
+  try {
+    return wasThrown ? judgeError(call, attempt, result) : judgeValue(call, attempt, result);
+  } catch (error) {
+    // The result could not even be inspected, as with a revoked proxy.
+    return judgeError(call, attempt, error);
+  }
 }
 
 /** Makes one attempt, tells the call and the dependency what it came to, and gives what `next` makes of that. */
@@ -75,6 +80,7 @@ export function announceRetry(
 ): void {
   const { settings } = call;
   call.recordBackoff(backoffMs);
+  call.forgetNested();
   emit(settings, { type: 'retry', attempt: failure.number, delayMs });
   if (!settings.onRetry) return;
   observe(settings.onRetry, { delayMs, ...describe(failure) }).catch((error) =>

@@ -17,8 +17,10 @@ export function afterWaiting(call: Call, ms: number, next: (call: Call) => unkno
 
 function carryOn(this: Call, next: (call: Call) => unknown): void {
   const { settleCaller } = this;
+  // A sleep that ends at once gets here a microtask before the caller's promise has adopted the wait.
+  if (!settleCaller) return void Promise.resolve().then(carryOn.bind(this, next));
   // V8 follows a promise's own `resolve` to whoever awaits it, so an error made in this round shows its caller.
   Promise.resolve(this)
     .then(next)
-    .then(settleCaller, (error) => settleCaller?.(Promise.reject(error)));
+    .then(settleCaller, (error) => settleCaller(Promise.reject(error)));
 }

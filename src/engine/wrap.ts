@@ -2,7 +2,7 @@ import type { Fields } from '../classify/verdict.js';
 import { aFunction, check, fail, isObject } from '../control/check.js';
 import { safetyOf } from './operation.js';
 import type { Settings } from './options.js';
-import type { Transport } from './transport.js';
+import type { Safety, Transport } from './transport.js';
 
 /** How much of the arguments is searched for streams, breadth first, through arrays and plain objects. */
 const MOST_VALUES_SEARCHED = 1000;
@@ -36,13 +36,30 @@ function streamsAmong(args: unknown[]): Fields[] {
   for (const value of values) {
     if (hasBeenRead(value) !== undefined) {
       if (value.readableEnded !== true && value.bodyUsed !== true) streams.push(value);
-    } else if (Array.isArray(value) || value.constructor === Object) {
+    } else if (Array.isArray(value) || value.constructor === Object || !value.constructor) {
       for (const member of Array.isArray(value) ? value.slice(0, MOST_VALUES_SEARCHED) : Object.values(value)) {
         if (isObject(member) && values.length < MOST_VALUES_SEARCHED) values.push(member);
       }
     }
   }
   return streams;
+}
+
+/** An attempt that is still running may yet read the streams, so no other may begin. */
+function withStreams(safety: Safety, send: () => unknown, streams: Fields[]): Transport {
+  let isRunning = false;
+  return {
+    safety,
+    isSpent: () => isRunning || streams.some(hasBeenRead),
+    async send() {
+      isRunning = true;
+      try {
+        return await send();
+      } finally {
+        isRunning = false;
+      }
+    },
+  };
 }
 
 /** Gives a function like `fn`, each of whose calls is a transport for `run`. */
@@ -58,7 +75,8 @@ export function wrap(
 
   function wrapped(this: unknown, ...args: unknown[]): Promise<unknown> {
     const streams = streamsAmong(args);
-    return run({ safety, send: () => fn.apply(this, args), isSpent: () => streams.some(hasBeenRead) });
+    const send = (): unknown => fn.apply(this, args);
+    return run(streams.length ? withStreams(safety, send, streams) : { safety, send });
   }
   return Object.defineProperties(wrapped, { name: { value: fn.name }, length: { value: fn.length } });
 }

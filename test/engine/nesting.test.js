@@ -121,3 +121,45 @@ test.each([
   }
   expect(outcomes).toEqual(['receipt', 'unsafe', limit]);
 });
+
+describe('an unsafe call that is seen to start is not repeated', () => {
+  async function chargesOf(charge, run) {
+    const { clock, options } = virtual();
+    const counted = vi.fn(() => charge(clock));
+    const pay = (more) => retry(counted, { ...options, idempotent: false, ...more });
+    await clock.run(
+      run(pay, options)
+        .catch(() => {})
+        .then(() => clock.sleep(600_000)),
+    );
+    return counted.mock.calls.length;
+  }
+  const slow = (clock) => clock.sleep(1000);
+
+  test.each([true, false])('from two layers up (signals passed on: %s)', async (passes) => {
+    const only = (signal) => (passes ? { signal } : {});
+    const run = (pay, options) =>
+      retry(({ signal }) => retry(({ signal }) => pay(only(signal)), { ...options, ...only(signal) }), {
+        ...options,
+        timeoutMs: 60,
+      });
+    expect(await chargesOf(slow, run)).toBe(1);
+  });
+
+  test('if shouldRetry has ended it, and its failure is replaced', async () => {
+    const run = (pay, options) => retry(() => pay({ shouldRetry: () => false }).catch(lost), options);
+    expect(await chargesOf(lost, run)).toBe(1);
+  });
+
+  test('by a hedge', async () => {
+    const run = (pay, options) =>
+      createPolicy({ ...options, hedge: { delayMs: 30 } }).run(({ signal }) => pay({ signal }));
+    expect(await chargesOf(slow, run)).toBe(1);
+  });
+
+  test('while it waits, since it will run later', async () => {
+    let calls = 0;
+    const run = (pay, options) => retry(() => pay({ backoff: () => 5000 }), { ...options, timeoutMs: 20 });
+    expect(await chargesOf(() => (calls++ ? 'paid' : refused()), run)).toBe(2);
+  });
+});

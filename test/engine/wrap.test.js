@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { createPolicy, explain } from 'secondwind';
+import { createPolicy, explain, retry } from 'secondwind';
 import { expect, test, vi } from 'vitest';
-import { down, rejection } from '../support/helpers.js';
+import { down, rejection, virtual } from '../support/helpers.js';
 
 const { wrap } = createPolicy({ baseDelayMs: 0, budget: false });
 const failingOnce = (first) => vi.fn().mockImplementationOnce(first).mockReturnValue('stored');
@@ -43,4 +43,17 @@ test('a generator is refused', () => {
 test('the function keeps its name and its length', () => {
   const { name, length } = wrap(function transfer(_from, _to) {});
   expect([name, length]).toEqual(['transfer', 2]);
+});
+
+test.each([
+  ['a hedge', { hedge: { delayMs: 10 } }, {}],
+  ['a retry after a timeout', { timeoutMs: 10 }, {}],
+  ['an outer retry', {}, { timeoutMs: 10 }],
+])('%s never shares a stream with an attempt that has yet to read it', async (_, own, outer) => {
+  const { clock, options } = virtual();
+  const upload = vi.fn(() => clock.sleep(20));
+  const wrapped = createPolicy({ ...options, ...own }).wrap(upload);
+  const argument = Object.assign(Object.create(null), { stream: Readable.from(['a']) });
+  await clock.run(retry(() => wrapped(argument), { ...options, ...outer }).catch(() => {}));
+  expect(upload).toHaveBeenCalledTimes(1);
 });
