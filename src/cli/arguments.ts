@@ -5,6 +5,7 @@ import { flagFor, UsageError } from './usage.js';
 const OPTIONS = {
   policy: { type: 'string', multiple: true },
   seed: { type: 'string' },
+  check: { type: 'boolean' },
   json: { type: 'boolean' },
   html: { type: 'string' },
   list: { type: 'boolean' },

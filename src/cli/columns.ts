@@ -23,6 +23,7 @@ export const COLUMNS: Record<keyof Measures, [heading: string, write: (value: nu
   tookMs: ['Took', time],
   immediate: ['Immediate refusals', percent],
   calls: ['Calls', (count) => `${Math.round(count)}`],
+  successes: ['Successes', (count) => `${Math.round(count)}`],
   requests: ['Requests', (count) => `${Math.round(count)}`],
 };
 
@@ -37,12 +38,18 @@ export const write = (name: keyof Measures, value: number | null | undefined): s
 
 const SHOWN = ['success', 'load', 'peak', 'backMs', 'p50Ms', 'p999Ms', 'tookMs'] as const;
 
+export const nameOf = (measure: keyof Measures): string => COLUMNS[measure][0].toLowerCase();
+
+function remark({ checks, error }: Row): string {
+  const missed = checks
+    .filter(({ isMet }) => !isMet)
+    .map(({ measure }) => (measure === 'successes' ? 'success' : measure));
+  return error ?? (missed.length ? `misses: ${[...new Set(missed)].map(nameOf).join(', ')}` : '');
+}
+
 /** A heading row, then a row for each policy. The last column is for remarks. */
 export function cellsOf(rows: readonly Row[]): string[][] {
   const names = SHOWN.filter((name) => rows.some(({ result }) => typeof result?.[name] === 'number'));
-  const remark = ({ result, error }: Row): string =>
-    error ??
-    (result?.missed?.length ? `misses: ${result.missed.map((name) => COLUMNS[name][0].toLowerCase()).join(', ')}` : '');
   return [
     ['Policy', ...names.map((name) => COLUMNS[name][0]), ''],
     ...rows.map((row) => [row.policy, ...names.map((name) => write(name, row.result?.[name])), remark(row)]),

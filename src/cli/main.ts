@@ -1,14 +1,15 @@
 #!/usr/bin/env node
 import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { PolicyOptions } from '../engine/policy-options.js';
 import { aSeed } from '../sim/simulate.js';
+import { adviceOf } from './advice.js';
 import { numbersFor, parseArguments, parseNumber } from './arguments.js';
 import { LEGEND } from './columns.js';
-import { type Comparison, prepare } from './compare.js';
-import { loadPolicy, loadScenarios } from './files.js';
+import { type Comparison, type NamedPolicy, prepare } from './compare.js';
 import { reportOf } from './html.js';
+import { loadPolicy } from './policy-file.js';
 import { progressLine } from './progress.js';
+import { loadScenarios } from './scenario-files.js';
 import { tableOf } from './table.js';
 import { EXIT, HELP, scenarioList, UsageError } from './usage.js';
 import { verdictsOf } from './verdict.js';
@@ -33,7 +34,7 @@ async function simulateAll(names: string[], args: Arguments): Promise<void> {
   const scenarios = await loadScenarios(names);
   const numbers = numbersFor(scenarios, args.changes);
   const runs = scenarios.map((scenario, index) => prepare(scenario, numbers[index] ?? {}));
-  const ownPolicies: [string, PolicyOptions][] = [];
+  const ownPolicies: NamedPolicy[] = [];
   for (const file of new Set(files)) ownPolicies.push([file, await loadPolicy(file)]);
   if (html !== undefined) checkReportPath(html);
 
@@ -51,24 +52,36 @@ async function simulateAll(names: string[], args: Arguments): Promise<void> {
   }
 
   if (json) console.log(jsonOf(comparisons, seed));
-  else console.log([...LEGEND, ...(names.length ? [] : ['', 'For more scenarios: --list'])].join('\n'));
+  else {
+    const advice = adviceOf(comparisons).map(({ text }) => text);
+    console.log([...LEGEND, ...(names.length ? [] : ['For more scenarios: --list']), '', ...advice].join('\n'));
+  }
   if (html) {
-    writeFileSync(html, reportOf(comparisons, seed));
+    writeFileSync(html, reportOf(comparisons, ownPolicies, seed));
     console.error(`Wrote ${html}`);
   }
-  for (const { scenario, rows } of comparisons) {
-    for (const { policy, error, isOwn } of rows) {
-      if (!error || !(isOwn || policy === 'defaults')) continue;
-      console.error(`secondwind: in ${scenario}, ${policy} ${error}`);
-      process.exitCode = EXIT.policyFailed;
-    }
-  }
+  const failures = comparisons.flatMap(args.check ? failedChecks : errors);
+  for (const failure of failures) console.error(`secondwind: ${failure}`);
+  if (failures.length) process.exitCode = EXIT.policyFailed;
 }
+
+const errors = ({ scenario, rows }: Comparison): string[] =>
+  rows
+    .filter(({ policy, error, isOwn }) => error && (isOwn || policy === 'defaults'))
+    .map(({ policy, error }) => `in ${scenario}, ${policy} ${error}`);
+
+const failedChecks = (comparison: Comparison): string[] =>
+  verdictsOf(comparison)
+    .filter(({ grade }) => grade !== 'good')
+    .map(({ policy, text }) => `in ${comparison.scenario}, ${policy}: ${text}`);
 
 function jsonOf(comparisons: readonly Comparison[], seed: number): string {
   const scenarios = comparisons.map((comparison) => ({ ...comparison, verdicts: verdictsOf(comparison) }));
-  // JSON would write it as null, which here means "does not apply".
-  return JSON.stringify({ version: 1, seed, scenarios }, (_, value) => (value === Infinity ? 'Infinity' : value));
+  const advice = adviceOf(comparisons);
+  // JSON would write Infinity as null, which here means "does not apply".
+  return JSON.stringify({ version: 1, seed, advice, scenarios }, (_, value) =>
+    value === Infinity ? 'Infinity' : value,
+  );
 }
 
 async function main(): Promise<void> {

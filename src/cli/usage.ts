@@ -17,7 +17,8 @@ export const HELP = `Usage: secondwind simulate [scenario…] [options]
 Runs retry policies, on the real engine, against faults in virtual time.
 A scenario is a name from --list, "all", or a module of your own, such as ./failover.mjs.
 
-  --policy <file>   A module that exports policy options, to compare with the usual ones. May be repeated
+  --policy <file>   A module or JSON file of policy options, to compare with the usual ones. May be repeated
+  --check           Exit with 1 if your policy, or else the defaults, misses a goal or does worse than no retry
   --seed <n>        The same seed gives the same output (default 1)
   --json            Print JSON in place of the table
   --html <file>     Also write a report with charts
@@ -25,7 +26,7 @@ A scenario is a name from --list, "all", or a module of your own, such as ./fail
   --list            List the scenarios and their numbers
   --help, --version
 
-Exit codes: 0 done, 1 your policy or scenario ran away or threw, 2 a wrong argument or file.
+Exit codes: 0 done, 1 your policy or scenario ran away, threw or failed --check, 2 a wrong argument or file.
 
 Example:
   echo 'export default { maxAttempts: 6, budget: false }' > policy.mjs

@@ -1,7 +1,12 @@
 import { batchScenarios } from './scenarios/batches.js';
+import { bystanderScenarios } from './scenarios/bystanders.js';
+import { capacityScenarios } from './scenarios/capacity.js';
+import { comebackScenarios } from './scenarios/comebacks.js';
 import { faultScenarios } from './scenarios/faults.js';
 import { tailScenarios } from './scenarios/tails.js';
 
+export type { Check } from './goals.js';
+export { type Judgement, judge } from './judge.js';
 export type { Measures } from './measures.js';
 export { usualPolicies } from './policies.js';
 export { type Client, type ClientFactory, RunawayError } from './run.js';
@@ -12,6 +17,7 @@ export {
   type Numbers,
   type Period,
   type Plan,
+  type Pool,
   type Reply,
   type Scenario,
   type Server,
@@ -23,4 +29,11 @@ export { type SimulateOptions, type SimulationResult, simulate } from './simulat
 export type { Moment } from './timeline.js';
 
 /** The built-in scenarios, by name. */
-export const scenarios = { ...faultScenarios, ...batchScenarios, ...tailScenarios };
+export const scenarios = {
+  ...faultScenarios,
+  ...batchScenarios,
+  ...tailScenarios,
+  ...bystanderScenarios,
+  ...comebackScenarios,
+  ...capacityScenarios,
+};

@@ -4,6 +4,8 @@ export interface Measures {
   readonly calls: number;
   /** All the requests that reached the server. */
   readonly requests: number;
+  /** All the calls that count and succeeded, in the measured period or outside it. */
+  readonly successes: number;
   /** The share of measured calls that succeeded. A fallback's answer is no success. */
   readonly success: number | null;
   /** Requests in the measured period, over those that its calls would need if none failed. */

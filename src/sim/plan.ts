@@ -33,6 +33,8 @@ const PLAN_RULES: Rules<Plan> = {
   server: aFunction,
   fault: aPeriod,
   measure: aPeriod,
+  counts: aFunction,
+  pool: anObject,
   layers: upTo(20),
   fanOut: upTo(10_000),
   options: anObject,
@@ -59,14 +61,20 @@ export function numbersOf(scenario: Scenario, changes: Partial<Numbers> | undefi
 export function planOf(scenario: Scenario, numbers: Numbers): FullPlan {
   const defaults = { clients: 1, layers: 1, fanOut: 1, normalMs: 1000, runs: 1 };
   const plan = withOptions(defaults as FullPlan, scenario.plan(numbers) ?? {}, PLAN_RULES, 'plan.');
-  const { load, clients, layers, fanOut } = plan;
+  const { load, clients, layers, fanOut, pool } = plan;
   check('plan.load', load, anObject);
   check('plan.server', plan.server, aFunction);
+  if (pool) {
+    check('pool.workers', pool.workers, upTo(MOST_AT_ONCE));
+    check('pool.patienceMs', pool.patienceMs, anAmount);
+    check('pool.localShare', pool.localShare, aShare);
+  }
   if (isBatch(load)) {
     check('calls', load.calls, upTo(Number.MAX_SAFE_INTEGER));
     check('workers', load.workers, upTo(MOST_AT_ONCE));
   } else {
     check('callsPerSecond', load.callsPerSecond, aSize);
+    check('burst', load.burst ?? 1, upTo(MOST_AT_ONCE));
     check('durationMs', load.durationMs, aSize);
     if (((plan.measure ?? plan.fault)?.fromMs ?? 0) >= load.durationMs)
       fail('the traffic ends before the time to be measured');

@@ -5,7 +5,8 @@ import { virtualClock } from '../testing/virtual-clock.js';
 import type { Measures } from './measures.js';
 import { deliver, relay, SIMULATED_ERROR, SUCCESS, startServer } from './network.js';
 import { type FullPlan, isBatch, MOST_AT_ONCE } from './plan.js';
-import { type Ending, Recorder } from './recorder.js';
+import { Workers } from './pool.js';
+import { type Ending, type RecordedCall, Recorder } from './recorder.js';
 import type { Batch, Traffic } from './scenario.js';
 import type { Moment } from './timeline.js';
 
@@ -31,7 +32,7 @@ export interface Trial {
   onProgress(share: number): void;
 }
 
-interface SimulatedCall {
+interface SimulatedCall extends RecordedCall {
   readonly index: number;
   readonly key: number;
   readonly chain: readonly Client[];
@@ -47,7 +48,7 @@ const MOST_TIMERS_A_REQUEST = 10;
 
 /** Plays a plan once. Arrivals, the server and the clients each draw from their own stream, so all policies meet the same calls. */
 export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promise<[Measures, Moment[]]> {
-  const { load, fault, fanOut, layers } = plan;
+  const { load, fault, fanOut, layers, pool } = plan;
   const expectedCalls = isBatch(load) ? load.calls : (plan.clients * load.callsPerSecond * load.durationMs) / 1000;
   const endsAt = isBatch(load) ? PATIENCE_MS * Math.ceil(load.calls / 5000) : load.durationMs + PATIENCE_MS;
   const mostRequests = SPARE_REQUESTS + MOST_REQUESTS_A_CALL * expectedCalls * fanOut;
@@ -58,6 +59,9 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
   const chains = Array.from({ length: plan.clients }, () =>
     Array.from({ length: layers }, () => trial.createClient(options)),
   );
+  const workersOf = new Map<readonly Client[], Workers>(
+    pool && chains.map((chain) => [chain, new Workers(pool, clock)]),
+  );
   const server = startServer(plan, world);
   const recorder = new Recorder(plan);
   let isLoadOver = false;
@@ -67,7 +71,7 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
   function serve(call: SimulatedCall, target: unknown): Promise<unknown> {
     const now = clock.now();
     const inFault = !!fault && now >= fault.fromMs && now < fault.toMs;
-    recorder.count('requests', now);
+    recorder.onRequest(now);
     if (recorder.requests > SPARE_REQUESTS + MOST_REQUESTS_A_CALL * recorder.calls * fanOut) {
       stop(new RunawayError(`ran away, with ${recorder.requests} requests for ${recorder.calls} calls`));
     }
@@ -94,18 +98,27 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
     return results.every((result) => result === SUCCESS) && SUCCESS;
   }
 
+  function perform(call: SimulatedCall): Promise<unknown> {
+    if (call.isLocal) return deliver(world);
+    return fanOut > 1 ? sendAll(call) : send(call);
+  }
+
   function begin(chain: readonly Client[]): Promise<void> {
     const startedAt = clock.now();
-    const call = { index: recorder.calls, key: arrivals(), chain, attempts: 0 };
-    recorder.count('calls', startedAt);
+    const key = arrivals();
+    const counts = plan.counts ? plan.counts(key) : true;
+    const isLocal = key < (pool?.localShare ?? 0);
+    const call = { index: recorder.calls, key, chain, attempts: 0, startedAt, counts, isLocal };
+    recorder.onCall(call);
     if ((recorder.calls - recorder.ended) * fanOut > MOST_AT_ONCE) {
       stop(new RunawayError(`ran away, with over ${MOST_AT_ONCE} unfinished calls at once`));
     }
     const end = (ending: Ending): void => {
-      recorder.onEnd(startedAt, clock.now() - startedAt, ending);
+      recorder.onEnd(call, clock.now() - startedAt, ending);
       if (isLoadOver && recorder.ended === recorder.calls) finish(clock.now());
     };
-    return (fanOut > 1 ? sendAll(call) : send(call)).then(
+    const workers = workersOf.get(chain);
+    return (workers ? workers.run(() => perform(call)) : perform(call)).then(
       (result) => end(result === SUCCESS ? 'success' : 'failure'),
       (error: Fields | undefined) => {
         const isExpected = Object.getPrototypeOf(error ?? {}) === SIMULATED_ERROR || /^SECONDWIND/.test(error?.code);
@@ -115,8 +128,8 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
     );
   }
 
-  function arrive({ callsPerSecond, durationMs }: Traffic): void {
-    const meanGapMs = 1000 / (callsPerSecond * chains.length);
+  function arrive({ callsPerSecond, durationMs, burst = 1 }: Traffic): void {
+    const meanGapMs = (1000 * burst) / (callsPerSecond * chains.length);
     const scheduleNext = (): void => {
       const gapMs = -meanGapMs * Math.log(1 - arrivals());
       isLoadOver = clock.now() + gapMs >= durationMs;
@@ -124,7 +137,8 @@ export async function runOnce(plan: FullPlan, trial: Trial, seed: number): Promi
       else if (!recorder.calls) finish(0);
     };
     const onArrival = (): void => {
-      begin(chains[Math.floor(arrivals() * chains.length)] as Client[]);
+      const chain = chains[Math.floor(arrivals() * chains.length)] as Client[];
+      for (let sent = 0; sent < burst; sent++) begin(chain);
       scheduleNext();
     };
     scheduleNext();

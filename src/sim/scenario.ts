@@ -49,6 +49,8 @@ export interface Traffic {
   /** For each client. */
   callsPerSecond: number;
   durationMs: number;
+  /** The calls arrive so many at once, at the same mean rate. Default 1. */
+  burst?: number;
 }
 
 /** A list of calls that workers share, each taking the next when its last has ended. */
@@ -56,6 +58,15 @@ export interface Batch {
   calls: number;
   /** For each client. */
   workers: number;
+}
+
+/** The workers that each client has, like a web server's threads. A call holds one until it ends. */
+export interface Pool {
+  workers: number;
+  /** A call that has waited this long for a worker fails. */
+  patienceMs: number;
+  /** Calls whose `key` is below this need a worker for 10 to 30 ms, and no server. */
+  localShare: number;
 }
 
 /** What to simulate. */
@@ -69,6 +80,10 @@ export interface Plan {
   fault?: Period;
   /** The calls that are measured. Default: those that begin during the fault, or in a batch all of them. */
   measure?: Period;
+  /** Picks by `key` the calls whose success, latency and recovery count. Load covers every call. Default: all. */
+  counts?(key: number): boolean;
+  /** Default none: any number of calls run at once. */
+  pool?: Pool;
   /** Services in a chain, the client included, that each call the next through the policy. Default 1. */
   layers?: number;
   /** A call sends so many requests side by side, and needs them all. Default 1. */

@@ -1,7 +1,6 @@
 import {
   aBoolean,
   aFunction,
-  aLimit,
   anObject,
   fail,
   numberThat,
@@ -11,10 +10,11 @@ import {
 } from '../control/check.js';
 import { createPolicy } from '../engine/policy.js';
 import type { PolicyOptions } from '../engine/policy-options.js';
+import { checkGoals } from './goals.js';
 import type { Measures } from './measures.js';
 import { numbersOf, planOf } from './plan.js';
 import { type ClientFactory, runOnce } from './run.js';
-import type { Goals, Numbers, Scenario } from './scenario.js';
+import type { Numbers, Scenario } from './scenario.js';
 import type { Moment } from './timeline.js';
 
 /** Options of `simulate`. */
@@ -73,20 +73,6 @@ function meanOf(runs: readonly Measures[]): Measures {
   return Object.fromEntries(means);
 }
 
-const missesOf = (measures: Measures, goals: Goals): (keyof Measures)[] =>
-  (Object.keys(goals) as (keyof Measures)[]).filter((name) => {
-    const { min, max } = withOptions(
-      { min: -Infinity, max: Infinity },
-      goals[name],
-      { min: aLimit, max: aLimit },
-      `goals.${name}.`,
-    );
-    const value = measures[name];
-    if (value === undefined) fail(`unknown goal ${name}: use one of ${Object.keys(measures).join(', ')}`);
-    // With no refusals, none was slow. Any other goal needs its measure.
-    return value === null ? name !== 'immediate' : value < min || value > max;
-  });
-
 /** Runs a policy, on the real engine, through a scenario in virtual time. Rejects with `RunawayError` if it runs away. */
 export async function simulate<Own extends Numbers>(
   scenario: Scenario<Own>,
@@ -108,6 +94,7 @@ export async function simulate<Own extends Numbers>(
   }
   const measures = meanOf(runs);
   const isUnchanged = Object.entries(numbers).every(([name, value]) => scenario.numbers?.[name] === value);
-  const missed = scenario.goals && isUnchanged ? missesOf(measures, scenario.goals) : null;
+  const checks = scenario.goals && isUnchanged ? checkGoals(measures, scenario.goals) : null;
+  const missed = checks?.filter(({ isMet }) => !isMet).map(({ measure }) => measure) ?? null;
   return { ...measures, missed, timeline: timeline as Moment[] };
 }

@@ -2,19 +2,23 @@ import type { Random } from '../../control/system.js';
 import type { Plan, Reply, Server, SimulatedRequest, World } from '../scenario.js';
 
 export const UNAVAILABLE: Reply = { status: 503 };
+export const CONNECTION_REFUSED: Reply = { code: 'ECONNREFUSED', latencyMs: 5 };
 /** Traffic runs this long before a fault. */
 export const CALM_MS = 2000;
+/** Lighter traffic needs a longer calm, for each client to have seen the server healthy. */
+export const WARM_UP_MS = 10_000;
 export const TRAFFIC = { clients: 10, callsPerSecond: 100 };
 
 /** Calm, a fault of `faultMs`, and then `afterMs` in which to recover. */
 export function trafficWithFault(
   numbers: typeof TRAFFIC & { faultMs: number; afterMs?: number },
+  calmMs = CALM_MS,
 ): Omit<Plan, 'server'> {
   const { clients, callsPerSecond, faultMs, afterMs = 0 } = numbers;
   return {
     clients,
-    load: { callsPerSecond, durationMs: CALM_MS + faultMs + afterMs },
-    fault: { fromMs: CALM_MS, toMs: CALM_MS + faultMs },
+    load: { callsPerSecond, durationMs: calmMs + faultMs + afterMs },
+    fault: { fromMs: calmMs, toMs: calmMs + faultMs },
   };
 }
 
@@ -41,4 +45,8 @@ export const standardNormal = (random: Random): number =>
 
 export const count = (value: number): string => value.toLocaleString('en-US');
 export const percent = (share: number): string => `${Number((100 * share).toPrecision(6))}%`;
-export const duration = (ms: number): string => (ms < 1000 ? `${ms} ms` : `${count(ms / 1000)} s`);
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${ms} ms`;
+  return ms > 60_000 && ms % 60_000 === 0 ? `${count(ms / 60_000)} min` : `${count(ms / 1000)} s`;
+}
