@@ -36,10 +36,10 @@ export type {
   RetryOptions,
 } from './engine/options.js';
 export { createPolicy, type Policy, type PolicyControls } from './engine/policy.js';
-export type { FallbackOption, PolicyOptions, RunOptions } from './engine/policy-options.js';
+export type { FallbackOption, PartitionOption, PolicyOptions, RunOptions } from './engine/policy-options.js';
 export { retry } from './engine/retry.js';
 export { createFetch, type RetryFetch } from './http/create-fetch.js';
-export type { RequestDraft, RetryRequest } from './http/draft.js';
+export type { RequestDraft, RequestPartition, RetryRequest } from './http/draft.js';
 export type { FetchOptions, FetchRetryOptions, RetryRequestInit } from './http/fetch-options.js';
 export type { AutoKeyOptions } from './http/options.js';
 export type { OriginControls } from './http/origins.js';

@@ -65,3 +65,14 @@ export function isTransient(failure: unknown): boolean {
   const { kind } = classifyWith(failure);
   return kind === 'transient' || kind === 'already-retried';
 }
+
+/** Whether a transient failure is one of waiting in vain, which leaves the server with work that nobody wants. */
+export function isTimeout(failure: unknown, { kind, status }: Classification): boolean {
+  if (kind === 'permanent' || status) return status === 504 || status === 408;
+  try {
+    const { name, code, cause } = failure as Fields;
+    return /time(d_?)?out/i.test(`${name} ${code} ${cause?.code}`);
+  } catch {
+    return false;
+  }
+}

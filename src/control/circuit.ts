@@ -1,6 +1,8 @@
-import type { BreakerFactory } from './breaker.js';
+import type { Breaker, DependencyBreakerFactory } from './breaker.js';
 import type { Outcome } from './budget.js';
+import { Routes } from './routes.js';
 import type { Environment } from './system.js';
+import type { TrackRecord } from './track-record.js';
 
 /** `closed` lets calls through, `open` refuses them, and `half-open` has let a probe go. */
 export type CircuitState = 'closed' | 'open' | 'half-open';
@@ -17,151 +19,225 @@ export interface Stamp {
 export interface Pass {
   readonly stamp: Stamp;
   readonly isRetry: boolean;
-  readonly startedAt: number;
+  /** `undefined` if it was not timed. */
+  readonly startedAt: number | undefined;
 }
 
-/** The breaker's state machine: who may pass, when to probe, and how fast to refuse. */
-export interface Circuit {
-  readonly phase: CircuitState;
-  /** When the next probe may go. Infinity while isolated. */
-  readonly probeAt: number;
-  /** Whether `giveUp` can open it. */
-  readonly opensOnGiveUp: boolean;
-  /** Whether ordinary attempts are refused: none while closed, and only the failing paths while they are few. */
-  blocks(path: string | undefined): boolean;
-  /** Lets the attempt through if it is not blocked, or as a probe if one is due. */
-  admit(path: string | undefined): Stamp | undefined;
-  /** Whether a refusal now keeps within twice the rate at which the failing calls came. */
-  mayRefuse(): boolean;
-  /** A failure without a path, such as a refused connection, is the whole dependency's. */
-  report(pass: Pass, outcome: Outcome, path?: string): void;
-  /** The call of this failed attempt has given up. */
-  giveUp(pass: Pass, reason: string): void;
-}
-
-/** A circuit whose state is kept in this process. */
-export interface LocalCircuit extends Circuit {
-  phase: CircuitState;
-  probeAt: number;
-  isolate(): void;
-  close(): void;
-}
-
-export const OPEN_MS = 500;
-export const MAX_OPEN_MS = 2000;
-
-/** So many failing paths take the whole origin down. */
-const PATHS_IN_OUTAGE = 3;
+const OPEN_MS = 500;
+const MAX_OPEN_MS = 2000;
+/** By default the wait between probes is this share of the outage's age, so that noticing its end adds little to it. */
+const SHARE_OF_OUTAGE = 1 / 30;
+const SHORTEST_GAP_MS = 100;
+const CALLS_PER_PROBE = 2;
+/** A probe that has run this many times as long as the failures did, and at least a second, is taken to be working. */
+const OUTLIVES_FAILURES = 5;
+const SHORTEST_PROOF_MS = 1000;
+/** Once so many routes are failing, one that is not known is taken to be down too. */
+export const ROUTES_IN_OUTAGE = 3;
 const REFUSAL_BURST = 10;
 
-export function createCircuit(
-  makeBreaker: BreakerFactory,
-  environment: Environment,
-  onChange: () => void,
-): LocalCircuit {
-  const { clock, random } = environment;
-  let breaker = makeBreaker(environment);
-  const openMs = breaker.openMs ?? OPEN_MS;
-  const maxOpenMs = Math.max(breaker.maxOpenMs ?? MAX_OPEN_MS, openMs);
-  let epoch = 0;
-  let probes = 0;
-  let ceilingMs = 0;
-  let failures = 0;
-  let firstFailureAt = 0;
-  let failingPaths: (string | undefined)[] = [];
-  let refusedPaths = failingPaths;
-  let isAllDown = false;
-  let refusalGapMs = 0;
-  let refusedUntil = 0;
+/** The breaker's state machine: who may pass, when to probe, and how fast to refuse. */
+export class Circuit {
+  readonly record: TrackRecord;
+  readonly routes = new Routes();
+  /** Set by a fleet that opens the circuit, until it closes: whether other members find that a route is failing. */
+  failsElsewhere: ((route: string) => boolean) | undefined;
+  readonly #environment: Environment;
+  readonly #makeBreaker: DependencyBreakerFactory;
+  readonly #onChange: () => void;
+  #breaker: Breaker;
+  #phase: CircuitState = 'closed';
+  #epoch = 0;
+  #probeAt = 0;
+  #probes = 0;
+  /** When the probe that is under way began. */
+  #probingSince: number | undefined;
+  #outageSince = 0;
+  #ceilingMs = 0;
+  /** The first few routes that have failed in this run. `undefined` stands for the whole dependency. */
+  #failingRoutes = new Set<string | undefined>();
+  #refusalGapMs = 0;
+  #refusedUntil = 0;
+  #lastRefusalAt = -Infinity;
 
-  function become(phase: CircuitState, probeAt: number): void {
-    circuit.probeAt = probeAt;
-    if (phase === circuit.phase) return;
-    circuit.phase = phase;
-    epoch++;
-    onChange();
+  constructor(
+    makeBreaker: DependencyBreakerFactory,
+    environment: Environment,
+    record: TrackRecord,
+    onChange: () => void,
+  ) {
+    this.record = record;
+    this.#environment = environment;
+    this.#makeBreaker = makeBreaker;
+    this.#onChange = onChange;
+    this.#breaker = makeBreaker(environment, record);
   }
 
-  /** The paths that are still allowed start with a clean record. */
-  function refuse(paths: typeof failingPaths): void {
-    failingPaths = refusedPaths = paths;
-    breaker = makeBreaker(environment);
+  get phase(): CircuitState {
+    return this.#phase;
   }
 
-  function open(): void {
-    const now = clock.now();
-    ceilingMs = Math.min(2 * ceilingMs, maxOpenMs);
-    if (circuit.phase === 'closed') {
-      ceilingMs = openMs;
-      refusalGapMs = (failures && (now - firstFailureAt) / failures / 2) || 1;
-      refusedUntil = now;
+  /** When the next probe may go. Infinity while isolated. */
+  get probeAt(): number {
+    return this.#probeAt;
+  }
+
+  /** Whether `giveUp` can open it. */
+  get opensOnGiveUp(): boolean {
+    return !!this.#breaker.openOn;
+  }
+
+  /** Whether ordinary attempts at this route are refused. One that has been working is not. */
+  blocks(route: string | undefined): boolean {
+    if (this.#phase === 'closed') return false;
+    if (route === undefined || this.#probeAt === Infinity) return true;
+    if (this.failsElsewhere?.(route)) return this.routes.isBroken(route) ?? true;
+    const failing = this.#failingRoutes;
+    return (
+      this.routes.isBroken(route, this.#breaker.minFailures) ??
+      (failing.has(route) || failing.has(undefined) || failing.size >= ROUTES_IN_OUTAGE)
+    );
+  }
+
+  /** Lets the attempt through if it is not blocked, or as a probe if one is due. */
+  admit(route: string | undefined): Stamp | undefined {
+    if (this.#probingSince !== undefined && this.#hasProbeOutlivedFailures()) this.close();
+    if (!this.blocks(route)) return { epoch: this.#epoch, probe: undefined };
+    const now = this.#environment.clock.now();
+    if (now < this.#probeAt) return;
+    const stamp = { epoch: this.#phase === 'open' ? this.#epoch + 1 : this.#epoch, probe: ++this.#probes };
+    this.#probingSince ??= now;
+    this.#become('half-open', now + this.#maxOpenMs());
+    return stamp;
+  }
+
+  /** For how long a call that is not let through should wait for the probe that is under way. 0 if it should not. */
+  verdictDueInMs(): number {
+    if (this.#probingSince === undefined || !this.#breaker.isAdaptive) return 0;
+    const now = this.#environment.clock.now();
+    // After a pause, what is known of the failures is stale.
+    const isSoon = this.record.failureMs < SHORTEST_PROOF_MS || this.#probingSince - this.#lastRefusalAt > MAX_OPEN_MS;
+    return isSoon ? Math.max(0, this.#probingSince + SHORTEST_PROOF_MS - now) : 0;
+  }
+
+  /** Whether a refusal now keeps within twice the rate at which the failing calls came. */
+  mayRefuse(): boolean {
+    const now = this.#environment.clock.now();
+    const until = Math.max(this.#refusedUntil, now) + this.#refusalGapMs;
+    const isAllowed = until - now < (REFUSAL_BURST + 0.5) * this.#refusalGapMs;
+    if (isAllowed) this.#refusedUntil = until;
+    this.#lastRefusalAt = now;
+    return isAllowed;
+  }
+
+  /** `isUnreachable` is for a failure, such as a refused connection, that is the whole dependency's and not its route's. */
+  report(
+    { stamp, isRetry, startedAt }: Pass,
+    outcome: Outcome,
+    route: string | undefined,
+    isUnreachable: boolean,
+  ): void {
+    const isCurrent = stamp.epoch === this.#epoch;
+    const failed = outcome === 'failure';
+    if (outcome === 'success') this.#noteSuccess(startedAt, route);
+    else if (outcome !== 'ignored')
+      this.record.addFailure(startedAt, failed && isCurrent && !isRetry && this.#phase === 'closed');
+    if (failed && route !== undefined) this.routes.addFailure(route);
+    if (!isCurrent) return;
+    if (failed) this.#noteFailingRoute(isUnreachable ? undefined : route);
+
+    if (outcome === 'ignored' || outcome === 'throttled') {
+      if (stamp.probe === this.#probes) this.probeNow();
+    } else if (stamp.probe) failed ? this.open() : this.close();
+    else if (this.#phase === 'closed' && this.#breaker.record(failed, isRetry, startedAt ?? 0)) this.open();
+  }
+
+  /** The call of this failed attempt has given up. */
+  giveUp({ stamp }: Pass, reason: string): void {
+    const opens = (this.#breaker.openOn as string[] | undefined)?.includes(reason);
+    if (opens && this.#phase === 'closed' && stamp.epoch === this.#epoch) this.open();
+  }
+
+  /** Opens it, or after a failed probe opens it again. */
+  open(): void {
+    const now = this.#environment.clock.now();
+    if (this.#phase === 'closed') {
+      const { run, runStartedAt } = this.record;
+      this.#outageSince = run ? runStartedAt : now;
+      this.#refusalGapMs = (run && (now - runStartedAt) / run / 2) || 1;
+      this.#refusedUntil = now;
+      this.#ceilingMs = 0;
       // A rule may open without a run of failures, for slow calls.
-      isAllDown ||= !failingPaths.length;
-      refuse(failingPaths);
+      if (!this.#failingRoutes.size && !this.failsElsewhere) this.#failingRoutes.add(undefined);
+      this.#breaker = this.#makeBreaker(this.#environment, this.record);
     }
-    become('open', now + Math.max(openMs, (ceilingMs * (1 + random())) / 2));
+    this.#probingSince = undefined;
+    this.#become('open', now + this.#nextGapMs(now));
   }
 
-  const circuit: LocalCircuit = {
-    phase: 'closed',
-    probeAt: 0,
-    opensOnGiveUp: !!breaker.openOn,
+  /** Makes the next probe due at once. */
+  probeNow(): void {
+    this.#probingSince = undefined;
+    this.#probeAt = this.#environment.clock.now();
+  }
 
-    blocks: (path) => circuit.phase !== 'closed' && (isAllDown || refusedPaths.includes(path)),
+  isolate(): void {
+    this.#epoch++;
+    this.#probingSince = undefined;
+    this.#become('open', Infinity);
+  }
 
-    admit(path) {
-      if (!circuit.blocks(path)) return { epoch, probe: undefined };
-      if (clock.now() < circuit.probeAt) return;
-      const stamp = { epoch: circuit.phase === 'open' ? epoch + 1 : epoch, probe: ++probes };
-      become('half-open', clock.now() + maxOpenMs);
-      return stamp;
-    },
+  close(): void {
+    this.#epoch++;
+    this.#probingSince = undefined;
+    this.#failingRoutes.clear();
+    this.failsElsewhere = undefined;
+    this.record.forgetRun();
+    this.#breaker = this.#makeBreaker(this.#environment, this.record);
+    this.#become('closed', 0);
+  }
 
-    mayRefuse() {
-      const now = clock.now();
-      const until = Math.max(refusedUntil, now) + refusalGapMs;
-      const isAllowed = until - now < (REFUSAL_BURST + 0.5) * refusalGapMs;
-      if (isAllowed) refusedUntil = until;
-      return isAllowed;
-    },
+  #noteSuccess(startedAt: number | undefined, route: string | undefined): void {
+    this.record.addSuccess(startedAt);
+    if (route !== undefined) this.routes.addSuccess(route);
+    if (this.#failingRoutes.size && this.#phase === 'closed') this.#failingRoutes.clear();
+  }
 
-    report({ stamp: { epoch: admittedIn, probe }, isRetry, startedAt }, outcome, path) {
-      const failed = outcome === 'failure';
-      if (admittedIn !== epoch) return;
-      if (failed) {
-        if (!isRetry && !failures++) firstFailureAt = clock.now();
-        failingPaths = [...new Set([...failingPaths, path])].slice(0, PATHS_IN_OUTAGE);
-        isAllDown = !path || failingPaths.length === PATHS_IN_OUTAGE;
-      } else if (outcome === 'success') {
-        failures = 0;
-        failingPaths = refusedPaths;
-      } else {
-        if (probe === probes) circuit.probeAt = clock.now();
-        return;
-      }
-      if (probe) failed ? open() : circuit.close();
-      else if (breaker.record(failed, isRetry, startedAt)) {
-        circuit.phase === 'closed' ? open() : refuse(failingPaths);
-      }
-    },
+  /** Once the circuit is open, a further route must show for itself that it is broken. */
+  #noteFailingRoute(route: string | undefined): void {
+    if (this.#failingRoutes.size >= ROUTES_IN_OUTAGE) return;
+    if (this.#phase === 'closed' || route === undefined || this.routes.isBroken(route, this.#breaker.minFailures))
+      this.#failingRoutes.add(route);
+  }
 
-    giveUp(pass, reason) {
-      const opens = (breaker.openOn as string[] | undefined)?.includes(reason);
-      if (opens && circuit.phase === 'closed' && pass.stamp.epoch === epoch) open();
-    },
+  /** Where a success takes 30 s, waiting for the probe's would add 30 s to every outage. */
+  #hasProbeOutlivedFailures(): boolean {
+    const { failureMs, successMs } = this.record;
+    const proofMs = Math.max(SHORTEST_PROOF_MS, OUTLIVES_FAILURES * failureMs);
+    const runningMs = this.#environment.clock.now() - (this.#probingSince as number);
+    return !!this.#breaker.isAdaptive && successMs > proofMs && runningMs >= proofMs;
+  }
 
-    isolate() {
-      isAllDown = true;
-      epoch++;
-      become('open', Infinity);
-    },
+  #maxOpenMs(): number {
+    return Math.max(this.#breaker.maxOpenMs ?? MAX_OPEN_MS, this.#breaker.openMs ?? OPEN_MS);
+  }
 
-    close() {
-      failures = 0;
-      epoch++;
-      refuse([]);
-      become('closed', 0);
-    },
-  };
-  return circuit;
+  #nextGapMs(now: number): number {
+    const { isAdaptive, openMs = OPEN_MS } = this.#breaker;
+    const jitter = (1 + this.#environment.random()) / 2;
+    // A quiet client that probed with every call would spare its server nothing.
+    const shortestMs = Math.max(SHORTEST_GAP_MS, CALLS_PER_PROBE * this.record.gapMs);
+    if (isAdaptive)
+      return jitter * Math.min(MAX_OPEN_MS, Math.max(shortestMs, (now - this.#outageSince) * SHARE_OF_OUTAGE));
+    this.#ceilingMs = Math.min(Math.max(2 * this.#ceilingMs, openMs), this.#maxOpenMs());
+    return Math.max(openMs, jitter * this.#ceilingMs);
+  }
+
+  #become(phase: CircuitState, probeAt: number): void {
+    this.#probeAt = probeAt;
+    if (phase === this.#phase) return;
+    this.#phase = phase;
+    this.#epoch++;
+    this.#onChange();
+  }
 }

@@ -8,7 +8,7 @@ export interface Caller {
   readonly attempts: number;
   readonly maxAttempts: number;
   readonly maxRetryAfterMs: number;
-  /** For HTTP, the path; for gRPC, the method. */
+  /** For HTTP, the path with its ids collapsed; for gRPC, the method. */
   readonly endpoint: string | undefined;
   /** The time until its deadline. */
   remainingMs(): number;
@@ -44,6 +44,8 @@ export interface Evidence {
   readonly cause?: unknown;
   /** No connection could be made, which is not the fault of one endpoint. */
   readonly isUnreachable?: boolean;
+  /** It got no answer in time. */
+  readonly isTimeout?: boolean;
   /** A success has said that the quota is spent for this long. */
   readonly quotaWaitMs?: number;
 }

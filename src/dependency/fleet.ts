@@ -1,6 +1,6 @@
 import type { BreakerOptions } from '../control/breaker.js';
 import type { Budget, BudgetOptions, Outcome } from '../control/budget.js';
-import type { Circuit, LocalCircuit, Pass } from '../control/circuit.js';
+import type { Circuit, Pass } from '../control/circuit.js';
 import type { Listener } from '../control/observe.js';
 import type { Clock } from '../control/system.js';
 import type { DependencyEvent } from './stats.js';
@@ -19,23 +19,22 @@ export interface FleetHost extends Listener<DependencyEvent> {
   readonly clock: Clock;
   readonly budget: boolean | BudgetOptions | object | undefined;
   readonly breaker: boolean | BreakerOptions | object | undefined;
-  readonly circuit: LocalCircuit;
+  readonly circuit: Circuit;
   /** Something that calls may be waiting for has changed. */
   onChange(): void;
 }
 
 /** A fleet, as one of its dependencies sees it. */
 export interface Membership {
-  /** The fleet's circuit, while it stands in front of the dependency's own. */
-  readonly circuit: Circuit | undefined;
   /** Catches up with the fleet. It is called once the dependency is ready to hear of changes. */
   start(): void;
   /** The budget to use in place of `local`. */
   share(local: Budget): Budget;
-  /** Asks for the fleet's probe if one is due, and says whether that answer is still to come. */
-  askForProbe(): boolean;
   onCall(): void;
-  onOutcome(outcome: Outcome, pass: Pass, path: string | undefined): void;
-  onGiveUp(reason: string): void;
+  onOutcome(outcome: Outcome, pass: Pass, route: string | undefined): void;
+  /** Whether a probe that is due may go. In an outage that they all see, the members take turns. */
+  mayProbe(): boolean;
+  /** How long a call should wait to hear whether it is this member's turn to probe. 0 if it has not asked. */
+  turnDueInMs(): number;
   order(order: 'isolate' | 'reset'): void;
 }

@@ -3,21 +3,37 @@ import { Throttle } from '../control/throttle.js';
 import type { Caller, Evidence } from './caller.js';
 import type { DependencySettings } from './options.js';
 import type { Permit } from './permit.js';
-import { VANISHED_MS, WaitQueue } from './wait-queue.js';
+import type { Places, Waiting } from './places.js';
+import { type Place, WaitQueue } from './wait-queue.js';
 
 const MAX_QUEUED = 100_000;
 
+/** A queue that tells when a call has left it. */
+class WatchedQueue extends WaitQueue {
+  readonly #onLeave: () => void;
+
+  constructor(onLeave: () => void) {
+    super();
+    this.#onLeave = onLeave;
+  }
+
+  override leave(place: Place): void {
+    super.leave(place);
+    this.#onLeave();
+  }
+}
+
 /** Holds attempts back for `maxConcurrent` and `throttle`, in order. */
-export class Limiter {
+export class Limiter implements Waiting {
   /** Retries go before first attempts, since each holds a token that others may be waiting for. */
-  readonly retries = new WaitQueue();
-  readonly firsts = new WaitQueue();
+  readonly retries: WaitQueue = new WatchedQueue(() => this.#onLeave());
+  readonly firsts: WaitQueue = new WatchedQueue(() => this.#onLeave());
   readonly #settings: DependencySettings;
-  /** When each running attempt must be over. One that is long past it has vanished with its Workers request. */
-  readonly #running = new Map<Permit, number>();
+  readonly #places: Places | undefined;
   #throttle: Throttle | undefined;
 
-  constructor(settings: DependencySettings) {
+  constructor(settings: DependencySettings, places: Places | undefined) {
+    this.#places = places;
     this.#settings = settings;
     this.reset();
   }
@@ -41,14 +57,9 @@ export class Limiter {
 
   /** The time until another attempt may start: 0 for now, Infinity for when one ends. */
   dueInMs(): number {
-    const { maxConcurrent = Infinity, clock } = this.#settings;
-    const now = clock.now();
+    const now = this.#settings.clock.now();
     if (!this.size && this.#throttle?.isStale(now)) this.reset();
-    if (this.#running.size >= maxConcurrent) {
-      const [oldest, overAt] = this.#running.entries().next().value as [Permit, number];
-      if (now < overAt + VANISHED_MS) return Infinity;
-      this.#running.delete(oldest);
-    }
+    if (this.#places?.isFreeFor(this.size ? this : undefined, now) === false) return Infinity;
     return Math.max(0, this.pausedMs(now));
   }
 
@@ -58,20 +69,28 @@ export class Limiter {
     return !!(verdict.throttled || (verdict.retryAfterMs && !permit.replica));
   }
 
-  occupy(permit: Permit, caller: Caller): void {
-    const { startedAt } = permit;
-    if (this.#settings.maxConcurrent)
-      this.#running.set(permit, startedAt + Math.min(caller.nextTimeoutMs(), caller.remainingMs()));
-    this.#throttle?.onSend(startedAt);
+  offerPlace(): boolean {
+    if (!this.size) return false;
+    (this.retries.size ? this.retries : this.firsts).wakeHead();
+    return this.pausedMs(this.#settings.clock.now()) <= 0;
+  }
+
+  occupy(permit: Permit, caller: Caller, now: number): void {
+    this.#places?.occupy(permit, now + Math.min(caller.nextTimeoutMs(), caller.remainingMs()));
+    this.#throttle?.onSend(now);
   }
 
   vacate(permit: Permit, { verdict, quotaWaitMs }: Evidence): void {
     const throttle = this.#throttle;
-    this.#running.delete(permit);
+    this.#places?.vacate(permit);
     if (!throttle) return;
     const now = this.#settings.clock.now();
-    if (this.isSlowedBy(permit, verdict)) throttle.onRefused(now, permit.startedAt, verdict?.retryAfterMs);
-    else if (!verdict) throttle.onAccepted(permit.startedAt);
+    if (this.isSlowedBy(permit, verdict)) throttle.onRefused(now, permit.startedAt as number, verdict?.retryAfterMs);
+    else if (!verdict) throttle.onAccepted(permit.startedAt as number);
     if (quotaWaitMs) throttle.pauseUntil(now + quotaWaitMs);
+  }
+
+  #onLeave(): void {
+    if (!this.size) this.#places?.withdraw(this);
   }
 }

@@ -1,5 +1,15 @@
-import { type BreakerFactory, type BreakerOptions, outageBreaker } from '../control/breaker.js';
-import { type BudgetFactory, type BudgetOptions, tokenBudget } from '../control/budget.js';
+import {
+  type BreakerFactory,
+  type BreakerOptions,
+  type DependencyBreakerFactory,
+  outageBreaker,
+} from '../control/breaker.js';
+import {
+  type BudgetFactory,
+  type BudgetOptions,
+  type DependencyBudgetFactory,
+  tokenBudget,
+} from '../control/budget.js';
 import { aBoolean, aCount, aFunction, anObject, numberThat, oneOf, type Rule, type Rules } from '../control/check.js';
 import type { Listener } from '../control/observe.js';
 import type { Environment } from '../control/system.js';
@@ -37,8 +47,8 @@ export interface DependencySettings
     Listener<DependencyEvent> {
   readonly protocol?: 'http' | 'grpc';
   readonly hedge: HedgeSettings | undefined;
-  readonly budget: BudgetFactory;
-  readonly breaker: BreakerFactory;
+  readonly budget: DependencyBudgetFactory;
+  readonly breaker: DependencyBreakerFactory;
   readonly asGiven: Pick<SharedOptions, 'budget' | 'breaker'>;
 }
 
@@ -66,8 +76,8 @@ export const SHARED_RULES: Rules<SharedOptions> = {
   throttle: aBoolean,
 };
 
-const noBudget: BudgetFactory = () => ({ onCall() {}, acquire: () => true, record() {} });
-const noBreaker: BreakerFactory = () => ({ record: () => false });
+const noBudget: DependencyBudgetFactory = () => ({ onCall() {}, acquire: () => true, record() {} });
+const noBreaker: DependencyBreakerFactory = () => ({ record: () => false });
 
 function factoryFor<Options, Factory>(
   option: unknown,

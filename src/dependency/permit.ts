@@ -1,8 +1,9 @@
-import type { Circuit, LocalCircuit, Pass } from '../control/circuit.js';
+import type { Circuit, Pass } from '../control/circuit.js';
 
 /** A target, with a circuit of its own. */
-export interface Replica extends LocalCircuit {
-  target: unknown;
+export interface Replica {
+  readonly circuit: Circuit;
+  readonly target: unknown;
   inFlight: number;
   /** It has asked to be left alone until then. */
   restsUntil: number;

@@ -38,6 +38,8 @@ export type DependencyEvent =
   | { type: 'created'; protocol: 'http' | 'grpc' | undefined; stats: () => PolicyStats }
   /** The circuit changed state. */
   | { type: 'state'; state: CircuitState }
+  /** A partition's circuit changed state. Its name may be a credential, so the event does not give it. */
+  | { type: 'partition'; state: CircuitState }
   /** The circuit of the target at `index` in the list changed state. */
   | { type: 'target'; index: number; state: CircuitState }
   /** The policy has lost its fleet and uses its own state, or has joined it again. */

@@ -1,7 +1,8 @@
 import type { Classification } from '../classify/verdict.js';
 import { check } from '../control/check.js';
-import { createCircuit } from '../control/circuit.js';
+import { Circuit } from '../control/circuit.js';
 import { emit } from '../control/observe.js';
+import { TrackRecord } from '../control/track-record.js';
 import { aTargetList, type DependencySettings } from './options.js';
 import type { Replica } from './permit.js';
 
@@ -31,6 +32,10 @@ export class Targets {
     if (Array.isArray(settings.targets)) this.#adopt(settings.targets);
   }
 
+  get circuits(): Circuit[] {
+    return this.replicas.map(({ circuit }) => circuit);
+  }
+
   /** Today's replicas. One that has left the list is forgotten. */
   refresh(): Replica[] {
     const { targets } = this.#settings;
@@ -50,9 +55,9 @@ export class Targets {
   /** The replica for the call's next attempt. It is an unhealthy one only as a probe, or if there is no other. */
   choose(endpoint: string | undefined, mayProbe: boolean, tried: Set<Replica>): Replica | undefined {
     const { prefer, random, clock } = this.#settings;
-    const isHealthy = (replica: Replica): boolean => !replica.blocks(endpoint);
+    const isHealthy = (replica: Replica): boolean => !replica.circuit.blocks(endpoint);
     const allowed = this.refresh().filter(
-      (replica) => isHealthy(replica) || (mayProbe && replica.probeAt <= clock.now()),
+      (replica) => isHealthy(replica) || (mayProbe && replica.circuit.probeAt <= clock.now()),
     );
     const awake = allowed.filter((replica) => this.#isAwake(replica));
     const usable = awake.length ? awake : allowed;
@@ -71,7 +76,9 @@ export class Targets {
   canFailOver(verdict: Classification, endpoint: string | undefined, tried: Set<Replica> | undefined): boolean {
     return (
       isOwnFailure(verdict) &&
-      this.replicas.some((replica) => !replica.blocks(endpoint) && !tried?.has(replica) && this.#isAwake(replica))
+      this.replicas.some(
+        (replica) => !replica.circuit.blocks(endpoint) && !tried?.has(replica) && this.#isAwake(replica),
+      )
     );
   }
 
@@ -92,12 +99,15 @@ export class Targets {
       const identity = identityOf(target);
       const onChange = (): void => {
         // A target may hold credentials, so the event gives its place in the list.
-        emit(settings, { type: 'target', index: this.replicas.indexOf(replica), state: replica.phase });
+        emit(settings, { type: 'target', index: this.replicas.indexOf(replica), state: replica.circuit.phase });
         this.#onChange();
       };
-      const replica: Replica =
-        this.#known.get(identity) ??
-        Object.assign(createCircuit(settings.breaker, settings, onChange), { target, inFlight: 0, restsUntil: 0 });
+      const replica: Replica = this.#known.get(identity) ?? {
+        circuit: new Circuit(settings.breaker, settings, new TrackRecord(settings.clock), onChange),
+        target,
+        inFlight: 0,
+        restsUntil: 0,
+      };
       known.set(identity, replica);
     }
     this.#known = known;

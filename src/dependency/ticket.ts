@@ -9,10 +9,19 @@ import { MOST_WAITERS, type Place, type WaitQueue } from './wait-queue.js';
 /** The answer to a call that asks to make an attempt. */
 export type Admission = Permit | Refusal | Wait;
 
-/** A caller that is being refused too fast waits for a probe that is due within this time, and as long for its verdict. */
+/** A caller that is being refused too fast waits this long for the circuit to close, if a probe is due by then. */
 const PROBE_PATIENCE_MS = 2000;
-/** The fleet wakes a call sooner than this, with its answer or without. */
-const FLEET_PATIENCE_MS = 100;
+/** Time for a probe that is only just due to give its verdict. */
+const VERDICT_MS = 250;
+
+/** So many timeouts of one call, while no other succeeds, show a stall. */
+const TIMEOUTS_OF_SILENCE = 4;
+
+interface ProbeWait {
+  readonly until: number;
+  /** The wait also ends once the circuit has opened more often than this. */
+  readonly openings: number;
+}
 
 /** One call's dealings with its dependency: its token, its place in a queue and the targets that it has tried. */
 export class Ticket {
@@ -26,8 +35,10 @@ export class Ticket {
   /** Kept only for a circuit that must hear of it if the call gives up. */
   #lastPermit: Permit | undefined;
   #tried: Set<Replica> | undefined;
+  /** The dependency's count of successes when this call's first attempt timed out, for as long as every attempt has. */
+  #successesAtSilence: number | undefined;
   /** Set while the call waits for a probe's verdict. */
-  #probeWait: { readonly until: number; readonly openings: number } | undefined;
+  #probeWait: ProbeWait | undefined;
 
   constructor(dependency: Dependency, caller: Caller) {
     this.dependency = dependency;
@@ -58,11 +69,18 @@ export class Ticket {
     return state === 'closed' && (allowance.budget.tokens ?? 1) >= 1 ? this.#enterIfFree('hedge') : undefined;
   }
 
+  /** A rescue has credit of its own, and needs only a circuit that lets its route through. */
+  admitRescue(): Permit | undefined {
+    return this.#enterIfFree('hedge');
+  }
+
   settle(permit: Permit, evidence: Evidence): void {
     const { limiter } = this.dependency;
     if (evidence.verdict && evidence.outcome !== 'ignored') {
       // The pace bounds the retry of a throttled attempt already, and its turn may come later than a token may be waited for.
       this.#nextKind = limiter?.isSlowedBy(permit, evidence.verdict) ? 'paced' : 'retry';
+      if (!evidence.isTimeout) this.#successesAtSilence = undefined;
+      else if (permit.kind === 'first') this.#successesAtSilence = this.dependency.record.successes;
       if (permit.circuit.opensOnGiveUp) this.#lastPermit = permit;
     }
     this.dependency.settle(permit, this.#caller, evidence);
@@ -71,6 +89,13 @@ export class Ticket {
   /** Whether the failure was its target's own, and a healthy one is still untried. */
   canFailOver(verdict: Classification): boolean {
     return !!this.dependency.targets?.canFailOver(verdict, this.#caller.endpoint, this.#tried);
+  }
+
+  /** Whether this was a quick, lone failure among successes, which a retry will very likely get past. */
+  healthAfter({ throttled, status }: Classification): 'lone-failure' | 'in-trouble' {
+    const asksForRoom = throttled || status === 503 || status === 529;
+    const wasTimeout = this.#successesAtSilence !== undefined;
+    return !asksForRoom && !wasTimeout && this.dependency.record.isFailureLone() ? 'lone-failure' : 'in-trouble';
   }
 
   /** Asks the budget, ahead of the backoff, for the retry of a failed attempt. Says false if there will be none. */
@@ -84,14 +109,16 @@ export class Ticket {
 
   /** The call has ended without success. Takes back what it did not use. */
   giveUp(reason: string): void {
-    const { allowance, fleet } = this.dependency;
+    const { allowance } = this.dependency;
     const isRefusal = !this.#caller.attempts && reason !== 'deadline' && reason !== 'aborted';
     this.dependency.countEnding(isRefusal ? 'refusal' : 'failure');
     this.#leaveQueue();
     if (this.#token === 'held') allowance.record('ignored', true, false);
     this.#token = allowance.move(this.#token, 'none');
+    const wasSilent =
+      this.#successesAtSilence === this.dependency.record.successes && this.#caller.attempts >= TIMEOUTS_OF_SILENCE;
+    if (wasSilent) allowance.budget.onSilence?.();
     this.#lastPermit?.circuit.giveUp(this.#lastPermit, reason);
-    fleet?.onGiveUp(reason);
     this.dependency.wakeHeads();
   }
 
@@ -144,7 +171,17 @@ export class Ticket {
     const { limiter, probeQueue } = this.dependency;
     if (!this.isBlocked) return limiter ? this.#awaitTurn(limiter) : refusal('circuit-open');
     const mayAwaitProbe = this.#nextKind === 'first' && (!this.#place || this.#place.queue === probeQueue);
-    return mayAwaitProbe ? this.#awaitProbe() : refusal('circuit-open');
+    return mayAwaitProbe ? (this.#awaitFleet() ?? this.#awaitProbe()) : refusal('circuit-open');
+  }
+
+  /** Waits while the fleet is being asked whether this call may be the probe. */
+  #awaitFleet(): Wait | undefined {
+    const { fleet, probeQueue } = this.dependency;
+    const dueInMs = fleet?.turnDueInMs();
+    if (!dueInMs) return;
+    const now = this.#now();
+    const place = this.#placeIn(probeQueue, now);
+    return place && probeQueue.wait(place, now, dueInMs);
   }
 
   #awaitTurn(limiter: Limiter): Admission {
@@ -162,24 +199,29 @@ export class Ticket {
   }
 
   #awaitProbe(): Refusal | Wait {
-    const { dependency } = this;
-    const { probeQueue, openings } = dependency;
-    const isAskingFleet = dependency.fleet?.askForProbe();
-    const mustChoose = !this.#probeWait && !isAskingFleet;
-    if (mustChoose && dependency.mayRefuseAtOnce()) return refusal('circuit-open');
-    const probeInMs = dependency.probeInMs() ?? Infinity;
-    if (mustChoose) {
-      if (probeInMs > PROBE_PATIENCE_MS || probeInMs >= this.#caller.remainingMs()) return refusal('circuit-open');
-      this.#probeWait = { until: this.#now() + probeInMs + PROBE_PATIENCE_MS, openings };
-    }
+    const { probeQueue, openings } = this.dependency;
+    this.#probeWait ??= this.#patience();
+    if (!this.#probeWait) return refusal('circuit-open');
     const now = this.#now();
+    const leftMs = this.#probeWait.until - now;
+    if (leftMs <= 0 || openings > this.#probeWait.openings) return refusal('circuit-open');
     const place = this.#placeIn(probeQueue, now);
     if (!place) return refusal('overload');
     probeQueue.isNext(place, now);
-    if (!this.#probeWait) return probeQueue.wait(place, now, FLEET_PATIENCE_MS);
-    const leftMs = this.#probeWait.until - now;
-    if (leftMs <= 0 || openings !== this.#probeWait.openings) return refusal('circuit-open');
-    return probeQueue.wait(place, now, Math.min(leftMs, probeInMs));
+    return probeQueue.wait(place, now, Math.min(leftMs, this.dependency.probeInMs() ?? 0));
+  }
+
+  /** How long a call should wait for the circuit to close, or `undefined` if it should be refused now. */
+  #patience(): ProbeWait | undefined {
+    const { dependency } = this;
+    const { openings } = dependency;
+    const verdictMs = dependency.verdictDueInMs();
+    if (verdictMs && verdictMs < this.#caller.remainingMs()) return { until: this.#now() + verdictMs, openings };
+    // Refusing a loop at once would make it burn through its work.
+    if (dependency.mayRefuseAtOnce() || !dependency.mayHoldAnother()) return;
+    const probeInMs = dependency.probeInMs() ?? Infinity;
+    if (probeInMs > PROBE_PATIENCE_MS || probeInMs >= this.#caller.remainingMs()) return;
+    return { until: this.#now() + Math.max(probeInMs + VERDICT_MS, PROBE_PATIENCE_MS), openings: Infinity };
   }
 
   /** The call's place in the queue, which it joins if it has none, or `undefined` if the queue is full. */
@@ -203,9 +245,3 @@ export class Ticket {
     return this.dependency.settings.clock.now();
   }
 }
-
-/** Gives each call its ticket at the dependency. */
-export const deskOf =
-  (dependency: Dependency) =>
-  (caller: Caller): Ticket =>
-    new Ticket(dependency, caller);

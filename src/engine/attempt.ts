@@ -52,8 +52,10 @@ export class RunningAttempt implements Attempt {
   }
 
   get canBeCut(): boolean {
-    const { cancellation, ticket } = this.#call;
-    return this.timeoutMs < Infinity || cancellation.canCut || !!ticket?.dependency.hedging;
+    const { cancellation, ticket, transport } = this.#call;
+    return (
+      this.timeoutMs < Infinity || cancellation.canCut || !!ticket?.dependency.hedging || !!transport.isCopiedIfSilent
+    );
   }
 
   get isCancelled(): boolean {

@@ -13,8 +13,8 @@ import type { Progress, Transport } from './transport.js';
 
 const HISTORY_LENGTH = 10;
 
-/** Gives a call its ticket at a dependency. */
-export type TicketDesk = (caller: Caller) => Ticket;
+/** Gives a call its ticket at a dependency, or at one of its partitions. */
+export type TicketDesk = (caller: Caller, partition: unknown) => Ticket;
 
 /** The attempts that were made before, elsewhere. */
 export interface Past {
@@ -55,7 +55,7 @@ export class Call implements Caller, Progress, NestedCall {
     this.serial = ++shared.calls;
     this.startedAt = deadlineMs < Infinity || settings.onEvent ? clock.now() : 0;
     if (deadlineMs < Infinity) this.#cancellation = new Cancellation(clock, this.startedAt + deadlineMs);
-    this.ticket = desk?.(this);
+    this.ticket = desk?.(this, settings.partition);
     this.#attempts = past?.attempts ?? 0;
     this.#backoffMs = past?.backoffMs;
     shared.running?.adopt(this);
@@ -137,7 +137,7 @@ export class Call implements Caller, Progress, NestedCall {
   }
 
   nextTimeoutMs(): number {
-    const timeoutMs = this.settings.timeoutMs ?? this.transport.defaultTimeoutMs?.(this) ?? Infinity;
+    const timeoutMs = this.settings.timeoutMs ?? Infinity;
     return this.inbound && this.#reserveMs()
       ? Math.min(timeoutMs, Math.max(1, Math.ceil(this.inboundMs())))
       : timeoutMs;

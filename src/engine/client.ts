@@ -1,6 +1,6 @@
 import { type Rule, withOptions } from '../control/check.js';
 import { Dependency } from '../dependency/dependency.js';
-import { deskOf } from '../dependency/ticket.js';
+import { Partitions } from '../dependency/partitions.js';
 import { runCall } from './loop.js';
 import type { Settings } from './options.js';
 import { Controls, type PolicyControls } from './policy.js';
@@ -27,7 +27,7 @@ export interface ClientKind {
 export function createClient(options: object | undefined, { rules, protocol }: ClientKind = {}): Client {
   const { calls, callRules, dependency: shared } = policySettings(options, rules);
   const dependency = new Dependency({ ...shared, protocol });
-  const desk = deskOf(dependency);
+  const desk = new Partitions().deskOf(dependency);
   return {
     controls: new Controls(() => dependency),
     settingsFor: (overrides) => withOptions(calls, overrides, callRules, 'retry.'),

@@ -1,5 +1,5 @@
 import type { Classification } from '../classify/verdict.js';
-import { aboveFloor, type BackoffSettings, backoffMs } from '../control/backoff.js';
+import { aboveFloor, type BackoffSettings, backoffMs, isDefaultBackoff } from '../control/backoff.js';
 import { anAmount, check } from '../control/check.js';
 import { ignore } from '../control/observe.js';
 import type { Reason } from './explanation.js';
@@ -21,6 +21,8 @@ export interface Facts {
   readonly isBlocked: boolean;
   /** The failure was its target's own, and a healthy one is still untried. */
   readonly canFailOver: boolean;
+  /** How the dependency stands, which tunes the default backoff. `retry` knows of none. */
+  readonly health?: 'lone-failure' | 'in-trouble';
   readonly remainingMs: number;
   /** The `backoffMs` of the decision before this one. */
   readonly previousBackoffMs: number | undefined;
@@ -85,7 +87,20 @@ function limitOn(facts: Facts, isUnsafe: boolean, isWaitTooLong: boolean): Reaso
   return isWaitTooLong ? 'retry-after' : undefined;
 }
 
-function nextBackoffMs({ failure, attempts, previousBackoffMs }: Facts, settings: DecisionSettings): number {
+/** The last wait is at least this share of its ceiling. */
+const LAST_WAIT_SHARE = 0.7;
+
+/** A lone failure is retried ten times sooner. The last wait is a long one, so that one blip does not use up every attempt. */
+function tunedBackoffMs({ health, attempts, maxAttempts }: Facts, settings: DecisionSettings): number {
+  if (attempts > 1 && attempts === maxAttempts - 1)
+    return backoffMs({ random: () => LAST_WAIT_SHARE + settings.random() * (1 - LAST_WAIT_SHARE) }, attempts - 1);
+  const ms = backoffMs(settings, attempts - 1);
+  return attempts === 1 && health === 'lone-failure' ? ms / 10 : ms;
+}
+
+function nextBackoffMs(facts: Facts, settings: DecisionSettings): number {
+  const { failure, attempts, previousBackoffMs, health } = facts;
+  if (!settings.backoff && health && isDefaultBackoff(settings)) return tunedBackoffMs(facts, settings);
   if (!settings.backoff) return backoffMs(settings, attempts - 1, previousBackoffMs);
   const ms = settings.backoff(failure);
   // A promise is refused below, and its rejection must not go unhandled.

@@ -1,5 +1,5 @@
 // Turns what an attempt returned or threw into an outcome, and into evidence about the dependency.
-import { classifyWith } from '../classify/classify.js';
+import { classifyWith, isTimeout } from '../classify/classify.js';
 import { isResponse } from '../classify/status.js';
 import { ABORTED, type Classification, MAYBE_APPLIED, NOT_SENT } from '../classify/verdict.js';
 import { quotaWaitMs } from '../classify/wait-headers.js';
@@ -166,7 +166,13 @@ function judged(failure: Failure, own = failure.verdict): Judgement {
   const outcome = healthOf(own.kind === 'transient' ? own : verdict);
   return {
     outcome: failure,
-    evidence: { outcome, verdict, cause: causeOf(failure), isUnreachable: wasThrown && !verdict.mayHaveApplied },
+    evidence: {
+      outcome,
+      verdict,
+      cause: causeOf(failure),
+      isUnreachable: wasThrown && !verdict.mayHaveApplied,
+      isTimeout: isTimeout(failure.result, verdict),
+    },
   };
 }
 

@@ -1,7 +1,7 @@
 import { Call, type TicketDesk } from './call.js';
 import { type Decision, decide } from './decide.js';
 import { giveUp, refuse, succeed, succeedByReconciling } from './ending.js';
-import { attemptWithHedges, mayHedge } from './hedge.js';
+import { attemptWithHedges, mayBeCopied } from './hedge.js';
 import type { Settings } from './options.js';
 import { announceRetry, attemptOnce, factsOf, reconcile } from './steps.js';
 import type { Transport } from './transport.js';
@@ -21,7 +21,7 @@ function loop(call: Call): unknown {
   if (admission?.type === 'wait') return afterWaiting(call, admission.ms, loop);
 
   // Send and judge.
-  const attempt = mayHedge(call) ? attemptWithHedges : attemptOnce;
+  const attempt = mayBeCopied(call) ? attemptWithHedges : attemptOnce;
   return attempt(call, admission, (outcome) => {
     if (outcome.type === 'success') return succeed(call, outcome);
     if (outcome.hookError) return giveUp(call, call.interruption() ?? 'permanent', outcome.hookError);

@@ -65,7 +65,7 @@ export interface CommonOptions<T = unknown> {
   jitter?: Jitter;
   /** Your own wait after a failed attempt, in place of the four options above. */
   backoff?: (failure: FailedAttempt<T>) => number;
-  /** Bounds one attempt, even if it ignores its signal. Default none; 30000 for an HTTP GET or HEAD. */
+  /** Bounds one attempt, even if it ignores its signal. Default none. */
   timeoutMs?: number;
   /** Bounds the whole call, waits included. Default none. */
   deadlineMs?: number;
@@ -102,10 +102,6 @@ export interface RetryOptions<T = unknown> extends CommonOptions<T> {
 /** Checked options with their defaults. */
 export interface Settings extends Readonly<RetryOptions> {
   readonly maxAttempts: number;
-  readonly baseDelayMs: number;
-  readonly factor: number;
-  readonly maxDelayMs: number;
-  readonly jitter: Jitter;
   readonly deadlineMs: number;
   readonly maxRetryAfterMs: number;
   readonly clock: Clock;
@@ -113,6 +109,7 @@ export interface Settings extends Readonly<RetryOptions> {
   /** One call's choice, on a policy that hedges. */
   readonly hedge?: boolean;
   readonly fallback?: Fallback<unknown>;
+  readonly partition?: unknown;
   /** The policy's own signal, which applies beside the call's. */
   readonly policySignal?: AbortSignal | null;
   /** Retries a transient failure although a nested call has given up on it. */
@@ -121,10 +118,6 @@ export interface Settings extends Readonly<RetryOptions> {
 
 export const DEFAULTS: Settings = {
   maxAttempts: 4,
-  baseDelayMs: 500,
-  factor: 2,
-  maxDelayMs: 30_000,
-  jitter: 'full',
   deadlineMs: Infinity,
   maxRetryAfterMs: 60_000,
   clock: systemClock,

@@ -5,6 +5,7 @@ import {
   SHARED_RULES,
   type SharedOptions,
 } from '../dependency/options.js';
+import { aPartition } from '../dependency/partitions.js';
 import {
   CALL_RULES,
   type CommonOptions,
@@ -20,22 +21,32 @@ export interface FallbackOption<Substitute> {
   fallback?: Fallback<Substitute>;
 }
 
+/** What a policy and each of its calls take, to keep callers apart. */
+export interface PartitionOption<Partition = string> {
+  /** Gives the call a budget, a breaker and a throttle of its own: a tenant's, a shard's, a token's. Default none. */
+  partition?: Partition;
+}
+
 /** Options of one of a policy's calls. */
-export interface RunOptions<T = unknown, Substitute = T> extends RetryOptions<T>, FallbackOption<Substitute> {
+export interface RunOptions<T = unknown, Substitute = T, Partition = string>
+  extends RetryOptions<T>,
+    FallbackOption<Substitute>,
+    PartitionOption<Partition> {
   /** False keeps this call from being hedged. True lets an HTTP write be, if it is safe to repeat. */
   hedge?: boolean;
 }
 
 /** Options of `createPolicy`. */
-export interface PolicyOptions<T = unknown, Substitute = T, Target = unknown>
+export interface PolicyOptions<T = unknown, Substitute = T, Target = unknown, Partition = string>
   extends CommonOptions<T>,
+    PartitionOption<Partition>,
     FallbackOption<Substitute>,
     SharedOptions<Target> {}
 
 /** One key on every call would make a server replay the first call's answer to all the others. */
 export const perCallOnly: Rule = () => 'set for each call';
 
-const RUN_RULES = /* @__PURE__ */ Object.assign({ fallback: aFunction }, CALL_RULES);
+const RUN_RULES = /* @__PURE__ */ Object.assign({ fallback: aFunction, partition: aPartition }, CALL_RULES);
 const HEDGING_RULES = /* @__PURE__ */ Object.assign({ hedge: aBoolean }, RUN_RULES);
 const UNHEDGED_RULES = /* @__PURE__ */ Object.assign(
   { hedge: (value: unknown) => value !== false && 'set on the policy too' },

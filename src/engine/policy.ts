@@ -1,8 +1,8 @@
 import { aFunction, check, fail, withOptions } from '../control/check.js';
 import type { CircuitState } from '../control/circuit.js';
 import { Dependency } from '../dependency/dependency.js';
+import { Partitions } from '../dependency/partitions.js';
 import type { PolicyStats } from '../dependency/stats.js';
-import { deskOf } from '../dependency/ticket.js';
 import { runCall } from './loop.js';
 import { OperationTransport } from './operation.js';
 import type { CommonOptions, Operation, RetryOptions } from './options.js';
@@ -56,7 +56,7 @@ export function createPolicy<Value = any, Substitute = never, Target = unknown>(
 ): Policy<Substitute, Target> {
   const { calls, callRules, dependency: shared } = policySettings(options);
   const dependency = new Dependency(shared);
-  const desk = deskOf(dependency);
+  const desk = new Partitions().deskOf(dependency);
 
   return Object.assign(new Controls(() => dependency), {
     run(operation: Operation<unknown>, overrides?: RetryOptions) {

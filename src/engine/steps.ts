@@ -68,6 +68,7 @@ export function factsOf(call: Call, failure: Failure): Facts {
     maxAttempts: call.maxAttempts,
     isBlocked: !!ticket?.isBlocked,
     canFailOver: !!ticket?.canFailOver(failure.verdict),
+    health: ticket?.healthAfter(failure.verdict),
     remainingMs: call.remainingMs(),
     previousBackoffMs: call.backoffMs,
   };

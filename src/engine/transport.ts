@@ -57,6 +57,8 @@ export interface Transport<Value = unknown> {
   readonly safety: Safety;
   /** What is being called, such as a path. One that is broken does not take the dependency's others down. */
   readonly endpoint?: string;
+  /** Without `timeoutMs`, an attempt that has been silent for 30 s gets a second copy. Default false. */
+  readonly isCopiedIfSilent?: boolean;
   /** The caller's signal, if the client has a place of its own for one. */
   readonly signal?: AbortSignal | null;
   /** Builds and sends one attempt. Throw a `NotSent` if nothing went out and no retry should follow. */
@@ -69,8 +71,6 @@ export interface Transport<Value = unknown> {
   discard?(result: unknown): void;
   /** Whether no further attempt can be built, as when a stream has been read. Default false. */
   isSpent?(): boolean;
-  /** The next attempt's timeout, where the user has set none. Default none. */
-  defaultTimeoutMs?(progress: Progress): number;
   /** For how long a success says that the quota is spent. Default: what a `Response`'s headers say. */
   quotaWaitMs?(value: Value): number | undefined;
   /** For a client that cancels without a signal. It is given the function that aborts the call. */

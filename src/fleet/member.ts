@@ -1,29 +1,30 @@
-import type { BreakerOptions } from '../control/breaker.js';
-import type { Budget, Outcome } from '../control/budget.js';
-import type { Circuit, Pass } from '../control/circuit.js';
+import { type Budget, type Outcome, TokenBudget } from '../control/budget.js';
+import type { Pass } from '../control/circuit.js';
 import { emit } from '../control/observe.js';
 import type { FleetHost, Membership } from '../dependency/fleet.js';
-import type { Group, Member } from './group.js';
+import { CALL_PATIENCE_MS, type Follower, type Group } from './group.js';
+import type { Order } from './script.js';
+import { SharedBreaker } from './shared-breaker.js';
 import { SharedBudget } from './shared-budget.js';
-import { pathToken, SharedCircuit } from './shared-circuit.js';
 
-const MOST_PATHS = 3;
+const optionsIn = (option: unknown): object => (typeof option === 'object' && option) || {};
 
-/** Only the default budget and breaker can be kept in Redis. */
-export const isShareable = (option: unknown): boolean => option !== false && typeof option !== 'function';
-
-/** Makes a dependency follow its fleet's state. Its own circuit still works, for faults that only this process sees. */
-export class FleetMember implements Membership, Member {
-  circuit: Circuit | undefined;
+/** Joins a dependency to its group: reports what it sees, follows operators' orders, and shares its budget and breaker. */
+export class FleetMember implements Membership, Follower {
   readonly #host: FleetHost;
   readonly #group: Group;
-  readonly #shared: SharedCircuit;
-  #seen: { state: string; term?: number; isLocal: boolean } = { state: 'closed', isLocal: false };
+  /** Only the default breaker can judge the fleet's evidence. */
+  readonly #breaker: SharedBreaker | undefined;
+  #wasOffline = false;
+  #wasIsolated = false;
+  #resetAt: number | undefined;
 
   constructor(host: FleetHost, group: Group) {
+    const { breaker } = host;
     this.#host = host;
     this.#group = group;
-    this.#shared = new SharedCircuit(group, host.clock);
+    if (breaker !== false && typeof breaker !== 'function')
+      this.#breaker = new SharedBreaker(host, group, optionsIn(breaker));
   }
 
   start(): void {
@@ -32,55 +33,58 @@ export class FleetMember implements Membership, Member {
   }
 
   onGroupChange(): void {
-    const host = this.#host;
-    const { answer, outage } = this.#group;
-    const before = this.#seen;
-    const state = answer?.state ?? before.state;
-    const isLocal = !!outage;
-    if (state === before.state && isLocal === before.isLocal && answer?.term === before.term) return;
-    this.#seen = { state, term: answer?.term, isLocal };
-    this.circuit = state === 'closed' || isLocal ? undefined : this.#shared;
-    if (isLocal !== before.isLocal)
-      emit(host, { type: 'fleet', state: isLocal ? 'local' : 'shared', error: outage?.error });
-    // Isolation is copied, so that it holds while Redis is away.
-    if (state === 'isolated') host.circuit.isolate();
-    else if (state !== before.state && (state === 'closed' || before.state === 'isolated')) host.circuit.close();
-    host.onChange();
+    const { offline, evidence, isIsolated } = this.#group;
+    this.#followOrders();
+    if (evidence && !offline && !isIsolated) this.#breaker?.follow(evidence);
+    if (!!offline === this.#wasOffline) return;
+    this.#wasOffline = !!offline;
+    emit(this.#host, { type: 'fleet', state: offline ? 'local' : 'shared', error: offline?.error });
+    this.#host.onChange();
   }
 
   share(local: Budget): Budget {
-    return isShareable(this.#host.budget) ? new SharedBudget(this.#group, local, this.#host.onChange) : local;
-  }
-
-  askForProbe(): boolean {
-    return !!this.circuit && !!this.#shared.askForProbe()?.then(this.#host.onChange);
+    const { budget, onChange } = this.#host;
+    return local instanceof TokenBudget ? new SharedBudget(this.#group, local, optionsIn(budget), onChange) : local;
   }
 
   onCall(): void {
-    this.#group.batch.calls++;
-    this.#group.onActivity?.();
+    this.#group.wake();
   }
 
-  onOutcome(outcome: Outcome, { isRetry, stamp }: Pass, path: string | undefined): void {
+  onOutcome(outcome: Outcome, pass: Pass, route: string | undefined): void {
     const { batch } = this.#group;
+    this.#group.wake();
     if (outcome === 'success') {
       batch.hadSuccess = true;
-      if (batch.failures) Object.assign(batch, { failures: 0, paths: [] });
-    } else if (outcome === 'failure' && !isRetry && !stamp.probe) {
-      const token = pathToken(path);
-      batch.failures++;
-      if (batch.paths.length < MOST_PATHS && !batch.paths.includes(token)) batch.paths.push(token);
-      this.#shared.noteFailure();
+      if (!pass.isRetry) batch.successes++;
+      if (batch.failures) Object.assign(batch, { failures: 0, routes: [] });
     }
+    this.#breaker?.record(outcome, pass, route);
   }
 
-  onGiveUp(reason: string): void {
-    const openOn: readonly string[] | undefined = (this.#host.breaker as BreakerOptions | undefined)?.openOn;
-    if (openOn?.includes(reason) && !this.circuit) this.#group.sync('open');
+  mayProbe(): boolean {
+    return this.#breaker?.mayProbe() ?? true;
   }
 
-  order(order: 'isolate' | 'reset'): void {
+  turnDueInMs(): number {
+    return this.#breaker?.isAwaitingTurn ? CALL_PATIENCE_MS : 0;
+  }
+
+  order(order: Order): void {
+    this.#wasIsolated = order === 'isolate';
     this.#group.order(order);
-    this.onGroupChange();
+  }
+
+  /** An isolation is copied into the circuit, so that it holds while Redis is away. */
+  #followOrders(): void {
+    const { circuit } = this.#host;
+    const { isIsolated, evidence } = this.#group;
+    const wasIsolated = this.#wasIsolated;
+    const hasBeenReset = (evidence?.resetAt ?? 0) > (this.#resetAt ?? Infinity);
+    this.#wasIsolated = isIsolated;
+    this.#resetAt = evidence?.resetAt;
+    if (isIsolated) {
+      if (!wasIsolated) circuit.isolate();
+    } else if ((wasIsolated || hasBeenReset) && circuit.phase !== 'closed') circuit.close();
   }
 }

@@ -1,71 +1,94 @@
-import type { Budget, Outcome } from '../control/budget.js';
+import type { Budget, BudgetOptions, Outcome, TokenBudget } from '../control/budget.js';
 import { systemClock } from '../control/system.js';
-import type { Group } from './group.js';
+import type { Evidence } from './evidence.js';
+import { CALL_PATIENCE_MS, type Group } from './group.js';
+import { tokensLeft } from './weigh.js';
 
-/** Other members' earnings arrive in batches, so asking more often than this gains nothing. */
-const LONGEST_POLL_MS = 100;
+/** How often a call that waits for a token looks at the evidence, which the group refreshes in the background. */
+const POLL_MS = 100;
+/** Evidence that the bucket is empty holds for this long, or a moment's stall would let every member retry at once. */
+const FRESH_MS = 1000;
 
-/** The fleet's budget. Each retry asks Redis for its token. While Redis is out of reach, the local budget decides. */
+/**
+ * Takes each retry's token from the fleet. The local budget still decides how long a call waits for one and how fast a
+ * backlog drains, and while Redis is out of reach it supplies the tokens too.
+ */
 export class SharedBudget implements Budget {
   readonly #group: Group;
-  readonly #local: Budget;
+  readonly #local: TokenBudget;
+  readonly #options: BudgetOptions;
   readonly #onAnswer: () => void;
-  #isAsking = false;
-  #hasToken = false;
-  /** Redis has said no, and need not be asked again before this. */
-  #emptyUntil = -Infinity;
-  #lastRetrySucceeded = false;
+  #token: 'none' | 'asked' | 'held' = 'none';
+  #lastEmptyAt = -Infinity;
 
-  constructor(group: Group, local: Budget, onAnswer: () => void) {
+  constructor(group: Group, local: TokenBudget, options: BudgetOptions, onAnswer: () => void) {
     this.#group = group;
     this.#local = local;
+    this.#options = options;
     this.#onAnswer = onAnswer;
   }
 
-  get tokens(): number | undefined {
-    const { outage, answer } = this.#group;
-    return outage || !answer ? this.#local.tokens : answer.tokens;
+  get tokens(): number {
+    const { offline, evidence } = this.#group;
+    return offline || !evidence ? this.#local.tokens : Math.max(0, this.#tokensIn(evidence));
   }
 
   onCall(): void {
-    if (this.#group.outage) this.#local.onCall();
+    this.#local.onCall();
   }
 
   acquire(waitedMs: number, isNext: boolean): boolean | number {
     const group = this.#group;
-    if (group.outage) return this.#local.acquire(waitedMs, isNext);
-    if (this.#hasToken && isNext) {
-      this.#hasToken = false;
-      return true;
+    const now = systemClock.now();
+    if (this.#token === 'none' && now - group.answeredAt < FRESH_MS && !this.#seesToken()) {
+      this.#lastEmptyAt = now;
+      group.wake();
+      return this.#local.acquire(waitedMs, isNext, POLL_MS);
     }
-    const emptyForMs = this.#emptyUntil - systemClock.now();
-    const patienceMs = group.limits.maxWaitMs * (this.#lastRetrySucceeded ? 10 : 1) - waitedMs;
-    if (emptyForMs > 0) {
-      if (patienceMs <= 0) group.batch.waiterExpired = true;
-      return patienceMs > 0 && !group.answer?.isWaitingUseless && Math.min(patienceMs, isNext ? emptyForMs : Infinity);
-    }
-    if (isNext && !this.#isAsking) this.#ask();
-    return isNext ? LONGEST_POLL_MS : Math.max(patienceMs, LONGEST_POLL_MS);
+    if (group.offline) return this.#local.acquire(waitedMs, isNext);
+    if (!isNext) return FRESH_MS;
+    if (this.#token === 'none') this.#ask();
+    if (this.#token === 'asked') return CALL_PATIENCE_MS;
+    // A call that has waited only for Redis's answer is no backlog, and need not be paced.
+    const answer = this.#local.acquire(now - this.#lastEmptyAt < FRESH_MS ? waitedMs : 0, true, 0);
+    if (answer === true) this.#token = 'none';
+    return answer;
   }
 
   record(outcome: Outcome, isRetry: boolean, isExhausted: boolean): void {
-    const group = this.#group;
-    if (isRetry && outcome !== 'ignored') this.#lastRetrySucceeded = outcome === 'success';
-    // A retry may have been granted locally, before Redis came back.
-    if (group.outage || isRetry) this.#local.record(outcome, isRetry, isExhausted);
-    if (outcome === 'success' || (isRetry && outcome === 'ignored'))
-      group.batch.earned += isRetry ? 1 : group.limits.ratio;
+    this.#local.record(outcome, isRetry, isExhausted);
+    if (isRetry && (outcome === 'success' || outcome === 'ignored')) this.#group.batch.retries--;
+  }
+
+  onSilence(): void {
+    this.#local.onSilence();
   }
 
   async #ask(): Promise<void> {
-    this.#isAsking = true;
-    // A queue that has formed is drained at the fleet's pace.
-    const isQueued = systemClock.now() < this.#emptyUntil + 1000;
-    const answer = await this.#group.ask(isQueued ? 'paced-token' : 'token');
-    this.#isAsking = false;
-    this.#hasToken = !!answer?.isGranted;
-    if (answer && !answer.isGranted)
-      this.#emptyUntil = systemClock.now() + Math.max(1, Math.min(answer.tokenInMs, LONGEST_POLL_MS));
+    this.#token = 'asked';
+    const isLeft = this.#seesToken() || ((await this.#group.ask()) && this.#seesToken());
+    this.#token = isLeft && (await this.#claim()) ? 'held' : 'none';
     this.#onAnswer();
+  }
+
+  /** Counts the retry first and looks afterwards, so that two members never take the same token. */
+  async #claim(): Promise<boolean> {
+    const group = this.#group;
+    group.batch.retries++;
+    const answer = await group.ask();
+    if (!answer) return false;
+    if (this.#tokensIn(answer.evidence) >= 0) return true;
+    group.batch.retries--;
+    group.sync();
+    return false;
+  }
+
+  #seesToken(): boolean {
+    const { evidence } = this.#group;
+    return !!evidence && this.#tokensIn(evidence) >= 1;
+  }
+
+  #tokensIn(evidence: Evidence): number {
+    return tokensLeft(evidence, this.#options, this.#group.id);
   }
 }

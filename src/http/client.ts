@@ -1,12 +1,12 @@
-import { aFunction, type Rule, withOptions } from '../control/check.js';
+import { aFunction, check, type Rule, withOptions } from '../control/check.js';
 import { ignore } from '../control/observe.js';
-import { deskOf } from '../dependency/ticket.js';
+import { aPartition, Partitions } from '../dependency/partitions.js';
 import { runCall } from '../engine/loop.js';
 import { policySettings } from '../engine/policy-options.js';
-import type { RequestHeaders } from './draft.js';
+import type { RequestDraft, RequestHeaders } from './draft.js';
 import type { HttpExchange } from './exchange.js';
 import { HttpTransport } from './http-transport.js';
-import { HTTP_RULES } from './options.js';
+import { HTTP_RULES, type HttpSettings } from './options.js';
 import { type OriginControls, Origins } from './origins.js';
 
 /** What the requests of one HTTP client share. */
@@ -16,10 +16,18 @@ export interface HttpClient {
   send<Head extends RequestHeaders, Answer>(exchange: HttpExchange<Head, Answer>, overrides?: object): Promise<Answer>;
 }
 
+function withPartitionOf(request: RequestDraft<RequestHeaders, unknown>, settings: HttpSettings): HttpSettings {
+  if (typeof settings.partition !== 'function') return settings;
+  const partition = settings.partition(request) ?? '';
+  check('partition()', partition, aPartition);
+  return Object.assign({}, settings, { partition });
+}
+
 /** Checks an HTTP client's options, and keeps a budget and a breaker for each origin. `ownRules` check any further options. */
 export function createHttpClient(options?: object, ownRules?: Readonly<Record<string, Rule>>): HttpClient {
   const policy = policySettings(options, { ...HTTP_RULES, ...ownRules });
   const requestRules = { body: aFunction, ...policy.callRules, ...HTTP_RULES };
+  const partitions = new Partitions();
   const origins = new Origins(policy);
   return {
     controls: origins.controls,
@@ -28,8 +36,12 @@ export function createHttpClient(options?: object, ownRules?: Readonly<Record<st
       // The call may be refused before any attempt awaits it.
       if (request.body instanceof Promise) request.body.catch(ignore);
       const { dependency, calls, place } = origins.find(given ?? request.url);
-      const settings = withOptions(calls, overrides, requestRules, 'retry.');
-      return runCall(settings, new HttpTransport(exchange, settings, place), deskOf(dependency)) as Promise<never>;
+      const settings = withPartitionOf(request, withOptions(calls, overrides, requestRules, 'retry.'));
+      return runCall(
+        settings,
+        new HttpTransport(exchange, settings, place),
+        partitions.deskOf(dependency),
+      ) as Promise<never>;
     },
   };
 }

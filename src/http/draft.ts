@@ -39,3 +39,6 @@ export interface BodyOption<Content = Body> {
   /** Makes the body afresh for each attempt, so that a stream can be retried. Default: the request's own. */
   body?: () => Content | PromiseLike<Content>;
 }
+
+/** A partition's name, or a function that finds it in the request. `null` and `undefined` mean none. */
+export type RequestPartition<Draft = RequestDraft> = string | ((request: Readonly<Draft>) => string | null | undefined);

@@ -20,7 +20,7 @@ export interface HttpExchange<Head extends RequestHeaders = RequestHeaders, Answ
   readonly hasStreamBody?: boolean;
   /** Overrides what the method and the key say, unless the user has set `idempotent`. */
   readonly isIdempotent?: boolean;
-  /** The client limits a read by itself, or its attempts include the download, so no default timeout applies. */
+  /** The client has been given a timeout of its own, so a read that hangs needs no second copy. */
   readonly hasOwnTimeout?: boolean;
   /** The URL's origin and path, for a client that has them without parsing. */
   readonly place?: Place;

@@ -1,7 +1,7 @@
 import { classifyWith } from '../classify/classify.js';
 import type { Classification, Fields } from '../classify/verdict.js';
 import { headerReader, quotaWaitMs } from '../classify/wait-headers.js';
-import { TimeoutError } from '../engine/errors.js';
+import { routeOf } from '../control/routes.js';
 import { release } from '../engine/release.js';
 import { type Attempt, NotSent, type Progress, type Safety, type Transport } from '../engine/transport.js';
 import { isStream } from './body.js';
@@ -11,15 +11,13 @@ import { keyFor } from './key.js';
 import { traitsOf } from './methods.js';
 import { type HttpSettings, includesOrigin, type Place, parseUrl } from './options.js';
 
-/** How long a GET or HEAD may take, unless the user says. */
-export const READ_TIMEOUT_MS = 30_000;
-
 type Draft = RequestDraft<RequestHeaders, unknown>;
 
-/** What any HTTP client's call needs: when a request is safe to repeat, how it may change, and how long a read may take. */
+/** What any HTTP client's call needs: when a request is safe to repeat, and how it may change. */
 export class HttpTransport implements Transport<Fields> {
   readonly safety: Safety;
   readonly endpoint: string | undefined;
+  readonly isCopiedIfSilent: boolean;
   readonly signal: AbortSignal | null | undefined;
   readonly onStart: Transport['onStart'];
   readonly #exchange: HttpExchange;
@@ -41,7 +39,8 @@ export class HttpTransport implements Transport<Fields> {
       key,
       isKeyGenerated: isGenerated,
     };
-    this.endpoint = place?.pathname;
+    this.endpoint = place && routeOf(place.pathname);
+    this.isCopiedIfSilent = isRead && !exchange.hasOwnTimeout;
     this.signal = exchange.signal;
     this.onStart = exchange.onStart?.bind(exchange);
     this.#exchange = exchange;
@@ -75,12 +74,6 @@ export class HttpTransport implements Transport<Fields> {
   isSpent(): boolean {
     const { hasStreamBody, request } = this.#exchange;
     return !this.#settings.body && (hasStreamBody ?? isStream(request.body));
-  }
-
-  /** A write is never cut off by default, since that would turn a slow success into an unknown outcome. */
-  defaultTimeoutMs({ history }: Progress): number {
-    if (!this.#isRead || this.#exchange.hasOwnTimeout) return Infinity;
-    return READ_TIMEOUT_MS * 2 ** history.filter(({ error }) => error instanceof TimeoutError).length;
   }
 
   classify(failure: unknown, progress: Progress): Classification {

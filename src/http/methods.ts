@@ -1,6 +1,6 @@
 /** What a request's method promises. */
 export interface MethodTraits {
-  /** It has no body, and times out by default. */
+  /** It has no body, and is copied if it hangs. */
   readonly isRead: boolean;
   readonly isWrite: boolean;
   readonly isIdempotent: boolean;

@@ -1,4 +1,5 @@
 import { aBoolean, aCount, aFunction, aString, listOf, type Rule, type Rules, withOptions } from '../control/check.js';
+import { aPartition } from '../dependency/partitions.js';
 import type { Settings } from '../engine/options.js';
 import type { BodyOption, DraftHook } from './draft.js';
 
@@ -27,7 +28,11 @@ export type HttpSettings = Settings & Readonly<HttpOptions & DraftHook<unknown, 
 /** Where a request goes. */
 export type Place = Pick<URL, 'origin' | 'pathname'>;
 
-export const HTTP_RULES: Rules<HttpOptions & DraftHook> = {
+export const HTTP_RULES: Rules<HttpOptions & DraftHook & { partition: unknown }> = {
+  partition: (value) => {
+    const expected = aFunction(value) && aPartition(value);
+    return expected && `${expected}, or a function of the request`;
+  },
   beforeRetry: aFunction,
   autoKey(value) {
     const rules: Rules<AutoKeyOptions> = { origins: listOf(anOrigin), header: aString, generate: aFunction };

@@ -40,6 +40,27 @@ describe('opening', () => {
     expect(policy.state).toBe(state);
   });
 
+  test.each([
+    ['by default', undefined, 'closed'],
+    ['unless minFailures is set', { minFailures: 10 }, 'open'],
+  ])('it needs a longer run where runs are usual, %s', async (_, breaker, state) => {
+    const { policy, run, open } = setUp({ breaker });
+    for (const _ of times(20, Number)) await run(down, 3, 400).then(() => run(String, 1, 400));
+    await open();
+    expect(policy.state).toBe(state);
+    await run(down, 30, 400);
+    expect(policy.state).toBe('open');
+  });
+
+  test.each([
+    ["the first attempt's start by default", undefined, 'open'],
+    ['the first failure with minDurationMs', { minDurationMs: 3000 }, 'closed'],
+  ])('the time counts from %s', async (_, breaker, state) => {
+    const { clock, policy } = setUp({ breaker });
+    await clock.run(Promise.allSettled(times(10, () => policy.run(() => clock.sleep(5000).then(down)))));
+    expect(policy.state).toBe(state);
+  });
+
   test('retries do not extend the run', async () => {
     const { clock, policy } = setUp({ maxAttempts: 4, breaker: { minFailures: 2, minDurationMs: 0 } });
     await clock.run(rejection(policy.run(down)));
@@ -47,7 +68,7 @@ describe('opening', () => {
   });
 
   test('openOn ignores a call from before a reset, and does not put a probe off', async () => {
-    const { clock, policy } = setUp({ breaker: { openOn: ['attempts'] }, random: () => 0.5 });
+    const { clock, policy } = setUp({ breaker: { openOn: ['attempts'], openMs: 500 }, random: () => 0.5 });
     const stale = rejection(policy.run(() => clock.sleep(10).then(down)));
     policy.reset();
     await clock.run(stale);
@@ -70,12 +91,14 @@ describe('opening', () => {
     const operation = vi.fn();
     const error = await rejection(policy.run(operation, { maxAttempts: 4 }));
     expect(error).toBeInstanceOf(CircuitOpenError);
-    expect(error).toMatchObject({ retryAfterMs: 500, policy: 'db', cause: { status: 503 } });
+    const { retryAfterMs } = error;
+    expect(retryAfterMs).toBeGreaterThan(0);
+    expect(error).toMatchObject({ policy: 'db', cause: { status: 503 } });
     expect(explain(error)).toMatchObject({
       reason: 'circuit-open',
       attempts: 0,
       mayHaveApplied: false,
-      retryAfterMs: 500,
+      retryAfterMs,
     });
     expect([operation.mock.calls.length, policy.stats().refused]).toEqual([0, 1]);
   });
@@ -121,9 +144,12 @@ describe('opening', () => {
 });
 
 describe('probing', () => {
-  test('half-open admits one probe, and a good one closes', async () => {
+  test('with openMs, half-open admits one probe and refuses the rest, and a good one closes', async () => {
     const states = [];
-    const { clock, policy, open } = setUp({ onEvent: ({ state }) => state && states.push(state) });
+    const { clock, policy, open } = setUp({
+      breaker: { openMs: 500 },
+      onEvent: ({ state }) => state && states.push(state),
+    });
     await open();
     await clock.advance(500);
     const results = await clock.run(Promise.allSettled(times(5, () => policy.run(() => clock.sleep(10)))));
@@ -131,22 +157,68 @@ describe('probing', () => {
     expect(states).toEqual(['open', 'half-open', 'closed']);
   });
 
-  test('the wait doubles with jitter up to 2 s', async () => {
-    const { clock, policy, open } = setUp({ random: () => 0.5 });
+  test.each([
+    ['follow a good one', String, times(5, () => 'ok'), [0, 10, 10, 10, 10]],
+    ['are refused after a bad one', down, ['Error', ...times(4, () => 'CircuitOpenError')], [0]],
+  ])('by default, calls wait for the probe that is under way, and %s', async (_, end, outcomes, starts) => {
+    const { clock, policy, open } = setUp();
     await open();
-    const waits = [];
-    for (const _ of times(4, Number)) {
-      waits.push((await rejection(policy.run(down))).retryAfterMs);
-      await clock.advance(waits.at(-1));
-      expect((await rejection(policy.run(down, { maxAttempts: 4 }))).status).toBe(503);
-    }
-    expect(waits).toEqual([500, 750, 1500, 1500]);
+    await clock.advance(800);
+    const from = clock.now();
+    const startedAt = [];
+    const operation = () => clock.sleep(10, void startedAt.push(clock.now() - from)).then(end);
+    const calls = times(5, () =>
+      policy.run(operation).then(
+        () => 'ok',
+        ({ name }) => name,
+      ),
+    );
+    expect([await clock.run(Promise.all(calls)), startedAt]).toEqual([outcomes, starts]);
   });
+
+  test('a call waits only briefly for a probe that hangs', async () => {
+    const { clock, policy, open } = setUp();
+    await open();
+    await clock.advance(800);
+    policy.run(never);
+    const waiter = track(policy.run(String));
+    await clock.advance(1500);
+    expect(waiter.error).toBeInstanceOf(CircuitOpenError);
+  });
+
+  test.each([
+    ["a thirtieth of the outage's age", 10, 30_000, 1000],
+    ['at most 2 s', 10, 90_000, 2000],
+    ['at least two calls', 450, 9000, 900],
+  ])('by default the wait is %s', async (_, gapMs, ageMs, expectedMs) => {
+    const { clock, policy } = setUp({ random: () => 1 });
+    const sentAt = [];
+    while (clock.now() < ageMs) {
+      policy.run(() => sentAt.push(clock.now()) && down()).catch(() => {});
+      await clock.advance(gapMs);
+    }
+    expect((sentAt.at(-1) - sentAt.at(-2)) / expectedMs).toBeCloseTo(0.98, 1);
+  });
+
+  test.each([{ openMs: 500 }, { maxOpenMs: 2000 }])(
+    'with %o, the wait doubles with jitter up to 2 s',
+    async (breaker) => {
+      const { clock, policy, open } = setUp({ breaker, random: () => 0.5 });
+      await open();
+      const waits = [];
+      for (const _ of times(4, Number)) {
+        waits.push((await rejection(policy.run(down))).retryAfterMs);
+        await clock.advance(waits.at(-1));
+        expect((await rejection(policy.run(down, { maxAttempts: 4 }))).status).toBe(503);
+      }
+      expect(waits).toEqual([500, 750, 1500, 1500]);
+    },
+  );
 
   test('an aborted probe frees its place', async () => {
     const { clock, policy, open } = setUp();
     await open();
-    await clock.advance(500);
+    await clock.advance(800);
     const controller = new AbortController();
     const probe = rejection(policy.run(never, { signal: controller.signal }));
     controller.abort();
@@ -157,7 +229,7 @@ describe('probing', () => {
   test('an overdue probe frees its place, and can still close the circuit', async () => {
     const { clock, policy, open } = setUp();
     await open();
-    await clock.advance(500);
+    await clock.advance(800);
     const slow = policy.run(() => clock.sleep(3000));
     await clock.advance(2000);
     const second = vi.fn(never);
@@ -171,13 +243,13 @@ describe('probing', () => {
     const { clock, policy, open } = setUp();
     const controller = new AbortController();
     await open();
-    await clock.advance(500);
+    await clock.advance(800);
     const first = rejection(policy.run(never, { signal: controller.signal }));
     await clock.advance(2000);
     policy.run(never);
     controller.abort();
     await first;
-    await expect(policy.run(String)).rejects.toThrow(CircuitOpenError);
+    await expect(clock.run(policy.run(String))).rejects.toThrow(CircuitOpenError);
   });
 
   test('a result from before a change of state changes nothing', async () => {
@@ -186,7 +258,7 @@ describe('probing', () => {
     await open();
     await clock.run(stale);
     expect(policy.state).toBe('open');
-    await clock.advance(500);
+    await clock.advance(800);
     const probe = policy.run(() => clock.sleep(10));
     policy.isolate();
     await clock.run(probe);
@@ -213,6 +285,7 @@ describe('refusing', () => {
 
   test('it refuses at once up to twice the rate of the failing calls', async () => {
     const { clock, policy, run } = setUp({ maxAttempts: 2, baseDelayMs: 0, budget: false, breaker: { openMs: 2000 } });
+    await Promise.all(times(100, () => policy.run(String)));
     await clock.run(rejection(policy.run(down)));
     await run(String, 1, 5000);
     for (let count = 0; policy.state === 'closed' && count < 100; count++)
@@ -225,6 +298,15 @@ describe('refusing', () => {
     expect(await refusedOf(50)).toBeOneOf([9, 10]);
     await clock.advance(300);
     expect(await refusedOf(50)).toBeOneOf([6, 7]);
+  });
+
+  test('no more calls wait than ran at once while all was well', async () => {
+    const { clock, policy, open } = setUp({ breaker: { openMs: 2000 } });
+    await Promise.all(times(8, () => policy.run(String)));
+    await open();
+    const calls = times(50, () => track(policy.run(String)));
+    await clock.advance(0);
+    expect(calls.filter(({ settled }) => !settled)).toHaveLength(8);
   });
 
   test('a call that finds it open after its own failure does not back off', async () => {
@@ -255,4 +337,23 @@ describe('refusing', () => {
     );
     expect(stdout).toBe('ok\n');
   });
+});
+
+test('a batch with more workers than there ever were does not burn through its work', async () => {
+  const { clock, policy, open } = setUp();
+  await open();
+  let left = 5000;
+  let refused = 0;
+  async function work() {
+    while (left-- > 0) await policy.run(() => clock.sleep(5)).catch(() => refused++);
+  }
+  await clock.run(Promise.all(times(20, work)));
+  expect(refused).toBeGreaterThan(0);
+  expect(refused).toBeLessThan(300);
+});
+
+test('a call that keeps timing out leaves a burst that you set', async () => {
+  const { clock, policy } = setUp({ maxAttempts: 4, timeoutMs: 100, budget: { burst: 100 } });
+  await clock.run(rejection(policy.run(never)));
+  expect(policy.stats().tokens).toBe(97);
 });

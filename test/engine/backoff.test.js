@@ -1,4 +1,4 @@
-import { explain, retry, TransientError } from 'secondwind';
+import { createPolicy, explain, retry, TransientError } from 'secondwind';
 import { describe, expect, test } from 'vitest';
 import { down, rejection, times, virtual, withStatus } from '../support/helpers.js';
 
@@ -79,4 +79,36 @@ describe("a server's wait", () => {
     const busy = () => Promise.reject(new TransientError('busy', { retryAfterMs: 7000 }));
     expect(await delays({ jitter: 'none' }, busy)).toEqual([7000, 7000, 7000]);
   });
+});
+
+describe("a policy's default backoff", () => {
+  /** The waits of a call that fails with `status`, after 20 successes. */
+  async function delaysOf(status, settings, overrides) {
+    const seen = [];
+    const { clock, options } = virtual({
+      random: () => 0.5,
+      onRetry: ({ delayMs }) => seen.push(delayMs),
+      ...settings,
+    });
+    const policy = createPolicy(options);
+    for (const _ of times(20, Number)) await clock.advance(10).then(() => policy.run(String));
+    await clock.run(rejection(policy.run(() => Promise.reject(withStatus(status)), overrides)));
+    return seen;
+  }
+
+  test('retries a lone failure ten times sooner, unless the server asks for room', async () => {
+    expect((await delaysOf(502)).slice(0, 2)).toEqual([25, 500]);
+    expect([(await delaysOf(503))[0], (await delaysOf(429))[0]]).toEqual([250, 250]);
+  });
+
+  test('never makes the last wait shorter than full jitter would, nor longer than its ceiling', async () => {
+    expect((await delaysOf(502))[2]).toSatisfy((ms) => ms >= 1000 && ms <= 2000);
+  });
+
+  test.each([{ baseDelayMs: 500 }, { factor: 2 }, { maxDelayMs: 30_000 }, { jitter: 'full' }])(
+    'is the textbook one once %o is set, on the policy or the call',
+    async (option) => {
+      expect([await delaysOf(502, option), await delaysOf(502, {}, option)]).toEqual(times(2, () => [250, 500, 1000]));
+    },
+  );
 });

@@ -109,6 +109,8 @@ test('every schedule keeps the promises', async () => {
     // A leaked probe place would refuse this, and a leaked retry would hold back the free token.
     for (const _ of features.targets ?? [1]) await clock.run(clock.sleep(2000).then(() => policy.run(() => 1)));
     if (features.throttle) return;
+    // This is longer than the free token ever takes, and shorter than the minute after which a leak is forgiven.
+    await clock.advance(30_000);
     const startedAt = clock.now();
     await clock.run(policy.run(({ attempt }) => attempt > 1 || Promise.reject(FAILURES.lost()), { baseDelayMs: 0 }));
     expect(clock.now() - startedAt).toBeLessThan(10);

@@ -42,6 +42,7 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
   }
   const eager = { breaker: { minFailures: 4, minDurationMs: 0, openMs: 1000 }, maxAttempts: 1 };
   const flushAll = (policies) => Promise.all(policies.map(({ flush }) => flush()));
+  const runsOf = async (name) => Object.values(JSON.parse(await admin.get(`secondwind:fleet:v1:${name}`)).v2.runs);
 
   test('a successful call makes no round trip', async () => {
     const counted = {
@@ -107,8 +108,8 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
 
   test('each origin has its own state, and one broken endpoint is refused alone', async () => {
     const [a, b] = [await serve((req, res) => res.writeHead(req.url === '/bad' ? 503 : 200).end()), await serve(200)];
-    const [one, other] = times(2, () => createFetch({ ...eager, name: 'api', fleet: redisFleet(client) }));
-    await Promise.all(times(4, () => one(`${a.url}/bad`)));
+    const [other, ...witnesses] = times(3, () => createFetch({ ...eager, name: 'api', fleet: redisFleet(client) }));
+    await Promise.all(times(4, (index) => witnesses[index % 2](`${a.url}/bad`)));
     await expect.poll(() => other.policy(a.url).state, { timeout: 2000 }).toBe('open');
     expect(explain(await rejection(other(`${a.url}/bad`))).reason).toBe('circuit-open');
     expect([(await other(`${a.url}/good`)).status, (await other(`${b.url}/bad`)).status]).toEqual([200, 200]);
@@ -129,10 +130,38 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
       server.child.kill('SIGCONT');
     }
     await expect.poll(() => policy.events, { timeout: 3000 }).toEqual(['fleet local', 'fleet shared']);
-    expect(JSON.parse(await admin.get(`secondwind:fleet:v1:${policy.name}`))).toMatchObject({
-      state: 'closed',
-      failures: 0,
-    });
+    expect(await runsOf(policy.name)).toEqual([]);
+  });
+
+  test("a moment's stall of Redis does not refill an empty budget", async () => {
+    const fleet = redisFleet(client);
+    const name = crypto.randomUUID();
+    const [spender, other] = times(2, () =>
+      createPolicy({ name, fleet, baseDelayMs: 1, breaker: false, budget: { maxWaitMs: 0 } }),
+    );
+    await Promise.all(times(20, () => rejection(spender.run(down))));
+    await fleet.flush();
+    server.child.kill('SIGSTOP');
+    try {
+      await Promise.all(times(10, () => rejection(other.run(down))));
+    } finally {
+      server.child.kill('SIGCONT');
+    }
+    expect(other.stats().retries).toBe(0);
+  });
+
+  test('a probe that succeeds while Redis is stalled still ends the outage for all', async () => {
+    const policies = members(4, eager);
+    await Promise.all(policies.map((policy) => rejection(policy.run(down))));
+    await expect.poll(() => policies.map(({ state }) => state), { timeout: 2000 }).toEqual(times(4, () => 'open'));
+    await new Promise((resolve) => setTimeout(resolve, 1100));
+    server.child.kill('SIGSTOP');
+    try {
+      expect(await policies[0].run(() => 1)).toBe(1);
+    } finally {
+      server.child.kill('SIGCONT');
+    }
+    await expect.poll(() => policies.map(({ state }) => state), { timeout: 2000 }).toEqual(times(4, () => 'closed'));
   });
 
   test('a short-lived process with a wrong clock flushes and exits', async () => {
@@ -145,6 +174,6 @@ describe.skipIf(!hasRedis).each(['node-redis', 'ioredis'])('a fleet on %s', (dri
       await createPolicy({ name: 'brief', fleet, maxAttempts: 1 }).run(() => Promise.reject(new Error())).catch(() => {});
       await fleet.flush();
       client.disconnect();`);
-    expect(JSON.parse(await admin.get('secondwind:fleet:v1:brief')).failures).toBe(1);
+    expect(await runsOf('brief')).toMatchObject([{ failures: 1 }]);
   });
 });

@@ -106,11 +106,12 @@ describe('responses', () => {
     expect(await response.text()).toBe('ab');
   });
 
-  test('a read times out after 30 s, doubled each time, and a write never does', async () => {
+  test('neither a read nor a write times out by default', async () => {
     const { clock, options } = virtual({ fetch: never, baseDelayMs: 0 });
     const write = track(createFetch(options)('http://127.0.0.1/', { method: 'PUT' }));
-    expect((await clock.run(rejection(createFetch(options)('http://127.0.0.1/')))).name).toBe('TimeoutError');
-    expect([clock.now(), write.settled]).toEqual([450_000, false]);
+    const read = track(createFetch(options)('http://127.0.0.1/'));
+    await clock.advance(3_600_000);
+    expect([read.settled, write.settled]).toEqual([false, false]);
   });
 
   test('of 200 callers given one Retry-After, none is early and at most 20% return in any 50 ms', async () => {

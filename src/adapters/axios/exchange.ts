@@ -13,21 +13,12 @@ import {
   ignore,
   isStream,
   PERMANENT,
-  READ_TIMEOUT_MS,
   type RequestDraft,
   snapshot,
-  traitsOf,
 } from '../../extend/client.js';
 
 /** What axios refuses on its own side, and would refuse again, read as "code message". */
 const OWN_REFUSAL = /^ERR_(BAD_OPTION|BAD_REQUEST|NOT_SUPPORT|FR_)|^ERR_BAD_RESPONSE maxContentLength size of \d/;
-
-/** The adapter that sends each attempt. */
-export interface Sender {
-  readonly adapter: AxiosAdapter;
-  /** In Node's adapter alone, axios's `timeout` spares a long download that keeps moving. */
-  readonly hasIdleTimeout: boolean;
-}
 
 /** A failing status that `validateStatus` accepts. It is retried like any other, and resolves if it is the last. */
 export class AcceptedFailure extends AxiosError {}
@@ -48,21 +39,18 @@ function repeatable(data: Fields | undefined, headers: AxiosHeaders): unknown {
 export class AxiosExchange implements HttpExchange<AxiosHeaders, AxiosResponse> {
   readonly request: Draft;
   readonly signal: AbortSignal | undefined;
-  /** An attempt lasts until its whole body is in, unless that is a stream, and no default may cut a download off. */
   readonly hasOwnTimeout: boolean;
   readonly onStart: HttpExchange['onStart'];
-  readonly #sender: Sender;
+  readonly #sender: AxiosAdapter;
   readonly #config: Config;
-  readonly #hasAxiosTimeout: boolean;
   readonly #successes: unknown[] = [];
   #onCancel: ((reason: unknown) => void) | undefined;
 
-  constructor(sender: Sender, config: Config, url: string) {
+  constructor(sender: AxiosAdapter, config: Config, url: string) {
     const { headers, data, signal, method = 'get', cancelToken } = config;
     this.request = { url, method: method.toUpperCase(), headers, body: repeatable(data, headers) };
     this.signal = signal as AbortSignal | undefined;
-    this.hasOwnTimeout = config.responseType !== 'stream' || !!config.timeout;
-    this.#hasAxiosTimeout = !!config.timeout;
+    this.hasOwnTimeout = !!config.timeout;
     this.#sender = sender;
     this.#config = config;
     if (!cancelToken) return;
@@ -87,15 +75,7 @@ export class AxiosExchange implements HttpExchange<AxiosHeaders, AxiosResponse> 
   }
 
   send(request: Draft, attempt: Attempt): Promise<AxiosResponse> {
-    const config = this.#configFor(request, attempt);
-    if (
-      !this.#hasAxiosTimeout &&
-      attempt.timeoutMs === Infinity &&
-      this.#sender.hasIdleTimeout &&
-      traitsOf(request.method).isRead
-    )
-      config.timeout = READ_TIMEOUT_MS * 2 ** (attempt.number - 1);
-    return this.#sender.adapter(config).then((response) => this.#judgeStatus(response));
+    return this.#sender(this.#configFor(request, attempt)).then((response) => this.#judgeStatus(response));
   }
 
   classify(failure: unknown): Classification | undefined {

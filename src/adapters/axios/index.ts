@@ -15,10 +15,11 @@ import {
   type OriginControls,
   type PolicyOptions,
   type RequestDraft,
+  type RequestPartition,
   type RunOptions,
   shareExplanation,
 } from '../../extend/client.js';
-import { AcceptedFailure, AxiosExchange, type Sender } from './exchange.js';
+import { AcceptedFailure, AxiosExchange } from './exchange.js';
 
 /** `beforeRetry`, with axios's headers and response. */
 export type AxiosHook = DraftHook<RequestDraft<AxiosHeaders, unknown>, AxiosResponse>;
@@ -28,13 +29,18 @@ export type AxiosSubstitute = Partial<AxiosResponse>;
 
 /** Options of `attachRetry`. */
 export interface AxiosRetryOptions
-  extends PolicyOptions<AxiosResponse, AxiosSubstitute, string | URL>,
+  extends PolicyOptions<
+      AxiosResponse,
+      AxiosSubstitute,
+      string | URL,
+      RequestPartition<RequestDraft<AxiosHeaders, unknown>>
+    >,
     HttpOptions,
     AxiosHook {}
 
 /** Options of one request, given as its `retry`. */
 export interface AxiosRequestOptions
-  extends RunOptions<AxiosResponse, AxiosSubstitute>,
+  extends RunOptions<AxiosResponse, AxiosSubstitute, RequestPartition<RequestDraft<AxiosHeaders, unknown>>>,
     HttpOptions,
     AxiosHook,
     BodyOption<unknown> {}
@@ -62,13 +68,10 @@ export function attachRetry(instance: AxiosInstance, options?: AxiosRetryOptions
   const client = createHttpClient(options);
   const beneath = (instance.defaults.adapter as Fields | undefined)?.[BENEATH] ?? instance.defaults.adapter;
 
-  function senderFor(config: Config): Sender {
-    const adapter =
-      typeof beneath === 'function'
-        ? beneath
-        : (axios.getAdapter as (...args: unknown[]) => AxiosAdapter)(beneath, config);
-    return { adapter, hasIdleTimeout: (adapter as Fields).adapterName === 'http' };
-  }
+  const senderFor = (config: Config): AxiosAdapter =>
+    typeof beneath === 'function'
+      ? beneath
+      : (axios.getAdapter as (...args: unknown[]) => AxiosAdapter)(beneath, config);
 
   function adapter(config: Config): Promise<AxiosResponse> {
     const exchange = new AxiosExchange(senderFor(config), config, urlOf(config));

@@ -10,6 +10,7 @@ import {
   type OriginControls,
   type PolicyOptions,
   type RequestDraft,
+  type RequestPartition,
   type RunOptions,
   traitsOf,
 } from '../../extend/client.js';
@@ -28,13 +29,13 @@ export type UndiciHook = DraftHook<RequestDraft<HeaderMap, UndiciBody>, Response
 
 /** Options of `retryInterceptor`. `fallback` and `reconcile` answer with a `Response`. */
 export interface UndiciRetryOptions
-  extends PolicyOptions<ResponseHead, Response, string | URL>,
+  extends PolicyOptions<ResponseHead, Response, string | URL, RequestPartition<RequestDraft<HeaderMap, UndiciBody>>>,
     HttpOptions,
     UndiciHook {}
 
 /** Options of one request, given as its `retry`. */
 export interface UndiciRequestOptions
-  extends RunOptions<ResponseHead, Response>,
+  extends RunOptions<ResponseHead, Response, RequestPartition<RequestDraft<HeaderMap, UndiciBody>>>,
     HttpOptions,
     UndiciHook,
     BodyOption<UndiciBody> {}
