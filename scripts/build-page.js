@@ -4,7 +4,7 @@ import { buildSync } from 'esbuild';
 /** Bundles the report's script with its chart library, so that users install nothing. Their licences go with them. */
 export function buildPage() {
   const options = { bundle: true, minify: true, target: 'es2022', outdir: 'dist/esm/cli/page' };
-  const entryPoints = ['src/cli/page/charts.ts'];
+  const entryPoints = ['src/cli/page/main.ts'];
   const { outputs } = buildSync({ ...options, entryPoints, write: false, metafile: true }).metafile;
   const used = Object.entries(Object.values(outputs)[0].inputs).filter(([, { bytesInOutput }]) => bytesInOutput);
   const folders = new Set(used.flatMap(([path]) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
