@@ -57,7 +57,8 @@ const LOST_RETRY_MS = 60_000;
 /** Ten times 0.1 is just under 1 in floating point. */
 const ONE_TOKEN = 0.999999;
 /** So many good retries in a row show that retrying works, and so many bad ones that it does not. */
-const STREAK = 3;
+const GOOD_STREAK = 3;
+const BAD_STREAK = 4;
 /** While the dependency is partly down, a queue that has stood this long will not get shorter. */
 const STANDING_MS = 1500;
 
@@ -105,7 +106,7 @@ export class TokenBudget implements Budget {
       return true;
     }
     const patienceMs = maxWaitMs * (this.#goodRetries ? 10 : 1) - waitedMs;
-    const isStanding = waitedMs > STANDING_MS && this.#record.isPartlyDown && this.#goodRetries <= STREAK;
+    const isStanding = waitedMs > STANDING_MS && this.#record.isPartlyDown && this.#goodRetries <= GOOD_STREAK;
     if (patienceMs <= 0 || (isStanding && this.#given.maxWaitMs === undefined)) this.#isFutile = true;
     return !this.#isFutile && Math.min(patienceMs, readyAt - now);
   }
@@ -147,14 +148,14 @@ export class TokenBudget implements Budget {
       this.#isFutile = false;
       this.#badRetries = 0;
     }
-    return this.#given.ratio ?? (this.#isFutile && this.#badRetries >= STREAK ? ratio / 10 : ratio);
+    return this.#given.ratio ?? (this.#isFutile && this.#badRetries >= BAD_STREAK ? ratio / 10 : ratio);
   }
 
   #afterGoodRetry(): number {
     this.#badRetries = 0;
     // Each good retry then lets two more go, so that a backlog drains ever faster. Not so while part of the
     // dependency is down, when the extra load would fall on the part that is left.
-    return ++this.#goodRetries > STREAK && !this.#record.isPartlyDown ? 2 : 1;
+    return ++this.#goodRetries > GOOD_STREAK && !this.#record.isPartlyDown ? 2 : 1;
   }
 
   #afterBadRetry(isExhausted: boolean): void {

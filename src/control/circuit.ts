@@ -34,6 +34,8 @@ const OUTLIVES_FAILURES = 5;
 const SHORTEST_PROOF_MS = 1000;
 /** Once so many routes are failing, one that is not known is taken to be down too. */
 export const ROUTES_IN_OUTAGE = 3;
+/** In an older outage few probes succeed, so waiting for each would only delay refusals. */
+const YOUNG_OUTAGE_MS = 15_000;
 const REFUSAL_BURST = 10;
 
 /** The breaker's state machine: who may pass, when to probe, and how fast to refuse. */
@@ -116,8 +118,9 @@ export class Circuit {
     if (this.#probingSince === undefined || !this.#breaker.isAdaptive) return 0;
     const now = this.#environment.clock.now();
     // After a pause, what is known of the failures is stale.
-    const isSoon = this.record.failureMs < SHORTEST_PROOF_MS || this.#probingSince - this.#lastRefusalAt > MAX_OPEN_MS;
-    return isSoon ? Math.max(0, this.#probingSince + SHORTEST_PROOF_MS - now) : 0;
+    const hasPaused = this.#probingSince - this.#lastRefusalAt > MAX_OPEN_MS;
+    const isHopeful = this.record.failureMs < SHORTEST_PROOF_MS && now - this.#outageSince < YOUNG_OUTAGE_MS;
+    return hasPaused || isHopeful ? Math.max(0, this.#probingSince + SHORTEST_PROOF_MS - now) : 0;
   }
 
   /** Whether a refusal now keeps within twice the rate at which the failing calls came. */
