@@ -99,8 +99,7 @@ export class TokenBudget implements Budget {
     const { maxWaitMs = BUDGET_DEFAULTS.maxWaitMs } = this.#given;
     const ownTokenAt = this.#tokens > ONE_TOKEN ? now : this.#freeRetryAt(now);
     const tokenAt = tokenInMs === undefined ? ownTokenAt : now + tokenInMs;
-    let readyAt = tokenAt;
-    if (maxWaitMs && !this.#isFutile) readyAt = isNext ? Math.max(tokenAt, waitedMs && this.#drainAt) : Infinity;
+    const readyAt = maxWaitMs && !this.#isFutile ? this.#turnAt(tokenAt, waitedMs, isNext) : tokenAt;
     if (readyAt <= now) {
       this.#grant(now, waitedMs > 0);
       return true;
@@ -124,6 +123,12 @@ export class TokenBudget implements Budget {
     this.#isFutile = true;
     this.#lastGrantAt = this.#environment.clock.now();
     this.#spread = 2;
+  }
+
+  /** While calls may queue, only the head of the queue gets a token, and one that has waited keeps to the drain's pace. */
+  #turnAt(tokenAt: number, waitedMs: number, isNext: boolean): number {
+    if (!isNext) return Infinity;
+    return Math.max(tokenAt, waitedMs ? this.#drainAt : 0);
   }
 
   #freeRetryAt(now: number): number {

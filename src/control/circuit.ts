@@ -84,6 +84,10 @@ export class Circuit {
     return this.#probeAt;
   }
 
+  get isIsolated(): boolean {
+    return this.#probeAt === Infinity;
+  }
+
   /** Whether `giveUp` can open it. */
   get opensOnGiveUp(): boolean {
     return !!this.#breaker.openOn;
@@ -92,7 +96,8 @@ export class Circuit {
   /** Whether ordinary attempts at this route are refused. One that has been working is not. */
   blocks(route: string | undefined): boolean {
     if (this.#phase === 'closed') return false;
-    if (route === undefined || this.#probeAt === Infinity) return true;
+    if (route === undefined || this.isIsolated) return true;
+    // What the route itself has done comes first. The other routes and members speak only for one that is not known.
     if (this.failsElsewhere?.(route)) return this.routes.isBroken(route) ?? true;
     const failing = this.#failingRoutes;
     return (
@@ -151,8 +156,12 @@ export class Circuit {
 
     if (outcome === 'ignored' || outcome === 'throttled') {
       if (stamp.probe === this.#probes) this.probeNow();
-    } else if (stamp.probe) failed ? this.open() : this.close();
-    else if (this.#phase === 'closed' && this.#breaker.record(failed, isRetry, startedAt ?? 0)) this.open();
+    } else if (stamp.probe) {
+      if (failed) this.open();
+      else this.close();
+    } else if (this.#phase === 'closed' && this.#breaker.record(failed, isRetry, startedAt ?? 0)) {
+      this.open();
+    }
   }
 
   /** The call of this failed attempt has given up. */
@@ -167,7 +176,9 @@ export class Circuit {
     if (this.#phase === 'closed') {
       const { run, runStartedAt } = this.record;
       this.#outageSince = run ? runStartedAt : now;
-      this.#refusalGapMs = (run && (now - runStartedAt) / run / 2) || 1;
+      // Refusals may come twice as fast as the failing calls did, or one each millisecond if that rate is unknown.
+      const failureGapMs = run ? (now - runStartedAt) / run : 0;
+      this.#refusalGapMs = failureGapMs ? failureGapMs / 2 : 1;
       this.#refusedUntil = now;
       this.#ceilingMs = 0;
       // A rule may open without a run of failures, for slow calls.

@@ -12,6 +12,9 @@ const LONGEST_ROUTE = 200;
 const FAILURES_OF_A_BROKEN_ROUTE = 2;
 const SLOW_DECAY = 0.9;
 
+/** Follows the slowest recent success: it rises at once, and falls by a tenth with each quicker one. */
+export const nextSlowMs = (slowMs: number, latestMs: number): number => Math.max(latestMs, slowMs * SLOW_DECAY);
+
 /** A segment with a digit is taken for an id, unless it is a version such as `v1`. */
 const collapse = (segment: string): string => (/\d/.test(segment) && !/^v\d+$/.test(segment) ? ':id' : segment);
 
@@ -48,7 +51,7 @@ export class Routes {
 
   addDuration(name: string, ms: number): void {
     const route = this.#get(name);
-    route.slowMs = Math.max(ms, route.slowMs * SLOW_DECAY);
+    route.slowMs = nextSlowMs(route.slowMs, ms);
   }
 
   #get(name: string): Route {

@@ -46,7 +46,7 @@ export class Dependency {
   #commonPermit: Permit | undefined;
   #openings = 0;
   #turnedAway = 0;
-  /** Racing callers in a row that have found no room to wait. Once they prove a loop, it stands until the circuit closes. */
+  /** Callers in a row that were refused for want of room to wait. Once past `OVERFLOWS_OF_A_LOOP`, only closing resets it. */
   #overflows = 0;
   #announced: CircuitState = 'closed';
   #lastFailure: unknown;
@@ -99,7 +99,7 @@ export class Dependency {
   }
 
   get isIsolated(): boolean {
-    return this.#circuit.probeAt === Infinity;
+    return this.#circuit.isIsolated;
   }
 
   /** How many times the circuit has opened, which a failed probe adds to. */

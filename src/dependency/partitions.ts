@@ -20,6 +20,7 @@ export class Partitions {
 
   /** Gives each call its ticket at `whole`, or at the partition that it names. */
   deskOf(whole: Dependency): (caller: Caller, partition: unknown) => Ticket {
+    // An empty name means no partition, but the number 0 is a name like any other.
     return (caller, name) => new Ticket(name || name === 0 ? this.#find(whole, name) : whole, caller);
   }
 

@@ -1,10 +1,9 @@
-import type { Routes } from '../control/routes.js';
+import { nextSlowMs, type Routes } from '../control/routes.js';
 
 /** A read that has been silent this long may have hung. */
-export const SILENCE_MS = 30_000;
+const SILENCE_MS = 30_000;
 /** On a route that is known to be slow, it must also have taken this many times as long as usual. */
 const TIMES_USUAL = 2;
-const SLOW_DECAY = 0.9;
 const FIRST_CREDIT = 1;
 const CREDIT_PER_READ = 0.1;
 const MOST_CREDIT = 3;
@@ -45,7 +44,7 @@ export class Rescue {
   /** An attempt has succeeded after `ms`. A copy that wins shows that reads are hanging, and pays for two more. */
   onSuccess(route: string, ms: number, wasCopy: boolean): void {
     this.#routes.addDuration(route, ms);
-    this.#slowMs = Math.max(ms, this.#slowMs * SLOW_DECAY);
+    this.#slowMs = nextSlowMs(this.#slowMs, ms);
     if (wasCopy) this.#credit += 2;
   }
 }

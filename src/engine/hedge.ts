@@ -114,7 +114,7 @@ class HedgedRace {
     this.#cancelRescue = clock.setTimer(() => {
       const now = clock.now();
       const ageMs = now - this.#startedAt;
-      const isDue = now >= this.#quietUntil && mayRescue(call) && rescue.allows(this.#route, ageMs, now);
+      const isDue = now >= this.#quietUntil && rescue.allows(this.#route, ageMs, now);
       const isSent = isDue && this.#sendCopy(true);
       if (isSent) rescue.spend(now);
       this.#planRescue(rescue, isSent ? 2 * ageMs : RESCUE_POLL_MS);

@@ -98,7 +98,7 @@ export class SharedBreaker {
     this.#waitForNextProbe();
     const isStale = Object.values(runs).every(({ lastAt }) => at - lastAt > STALE_MS);
     // A listener may have isolated the circuit as it opened.
-    if (isStale && circuit.probeAt < Infinity) circuit.probeNow();
+    if (isStale && !circuit.isIsolated) circuit.probeNow();
   }
 
   #waitForNextProbe(): void {

@@ -29,5 +29,5 @@ export function routesInOutage({ runs }: Evidence, options: BreakerOptions, usua
 export function tokensLeft({ successes, retries }: Evidence, options: BudgetOptions, ownId: string): number {
   const { burst = BUDGET_DEFAULTS.burst, ratio = BUDGET_DEFAULTS.ratio } = options;
   const spent = sum(Object.values(retries)) - Math.max(0, ...eachMember(retries, ownId));
-  return burst + (successes && ratio * successes) - spent;
+  return burst + ratio * successes - spent;
 }
